@@ -1,0 +1,24 @@
+"""Mine object tracks from unlabelled video, and discover the kinds of object that no detector knows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from trackmine.errors import TrackmineError as TrackmineError
+
+if TYPE_CHECKING:
+    from trackmine.store.run import Run as Run
+    from trackmine.store.run import open_run as open_run
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `trackmine --help` answers at once.
+_HOMES = {
+    "Run": "store.run",
+    "open_run": "store.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trackmine' has no attribute {name!r}")
+    return getattr(import_module(f"trackmine.{_HOMES[name]}"), name)

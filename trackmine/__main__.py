@@ -1,0 +1,5 @@
+import sys
+
+from trackmine.cli.main import main
+
+sys.exit(main())

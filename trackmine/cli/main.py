@@ -1,0 +1,44 @@
+"""The `trackmine` command."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from trackmine import __version__
+from trackmine.errors import TrackmineError
+
+# Each is a module here, with `configure(parser)` and `execute(arguments) -> exit status`.
+COMMANDS = {
+    "query": "run SQL over a run's tables",
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="trackmine", description="Mine object tracks from unlabelled video, and discover new kinds of object."
+    )
+    parser.add_argument("--version", action="version", version=f"trackmine {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = import_module(f"trackmine.cli.{name.replace('-', '_')}")
+            module.configure(command)
+    arguments, unknown = parser.parse_known_args(words)
+    if "beam_options" in arguments:
+        arguments.beam_options = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    try:
+        return module.execute(arguments)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        return 141
+    except (TrackmineError, OSError) as error:
+        print(f"trackmine: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("trackmine: interrupted; the same command carries on", file=sys.stderr)
+        return 130

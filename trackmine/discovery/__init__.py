@@ -1,0 +1,1 @@
+"""Finding categories among the unknown tracks."""

@@ -1,0 +1,1 @@
+"""Measures against a user's own labels."""

@@ -1,0 +1,1 @@
+"""Boxes, masks, flow, stereo, egomotion and the ground plane."""

@@ -1,0 +1,43 @@
+"""Boxes as arrays of shape (..., 4): x1, y1, x2, y2, with pixel (0, 0) covering the square from 0 to 1."""
+
+import numpy as np
+
+Boxes = np.ndarray
+
+
+def sizes(boxes: Boxes) -> np.ndarray:
+    return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
+
+
+def centres(boxes: Boxes) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def areas(boxes: Boxes) -> np.ndarray:
+    return sizes(boxes).prod(-1)
+
+
+def clip(boxes: Boxes, width: float, height: float) -> Boxes:
+    return np.clip(boxes, 0, (width, height, width, height))
+
+
+def intersections(first: Boxes, second: Boxes) -> np.ndarray:
+    """The area that each box shares with its counterpart. The two arrays broadcast."""
+    extent = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    return np.maximum(extent, 0).prod(-1)
+
+
+def iou(first: Boxes, second: Boxes) -> np.ndarray:
+    """Intersection over union of each box with its counterpart. The two arrays broadcast."""
+    shared = intersections(first, second)
+    return shared / np.maximum(areas(first) + areas(second) - shared, 1e-9)
+
+
+def iou_matrix(first: Boxes, second: Boxes) -> np.ndarray:
+    """(N, M), from (N, 4) and (M, 4)."""
+    return iou(first[:, None], second[None])
+
+
+def share_inside(inner: Boxes, outer: Boxes) -> np.ndarray:
+    """How much of each inner box lies in its outer one. The two arrays broadcast."""
+    return intersections(inner, outer) / np.maximum(areas(inner), 1e-9)

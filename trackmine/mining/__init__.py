@@ -1,0 +1,1 @@
+"""What is done to one shard, and to one sequence's shards."""

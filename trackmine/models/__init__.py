@@ -1,0 +1,1 @@
+"""The pretrained models, and the only door to an inference engine."""

@@ -1,0 +1,1 @@
+"""The Beam graphs, and how they are run and resumed."""

@@ -1,0 +1,74 @@
+"""The small descriptions of recordings that travel through the pipeline and rest in a run."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Lens(Record):
+    """How the left camera's stored pixels map to rectified ones, in the terms of `cv2.undistortPoints`."""
+
+    matrix: tuple[float, ...]
+    distortion: tuple[float, ...]
+    rotation: tuple[float, ...]
+
+
+class Calibration(Record):
+    """The rectified left camera, in pixels of the full frame. Its axes are x right, y down, z forward."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    baseline: float | None = None
+    """Metres to the right camera. None without a stereo partner."""
+    lens: Lens | None = None
+    """None when the left frames are rectified as they are read."""
+
+
+class Sequence(Record):
+    """One camera's recording."""
+
+    name: str
+    kind: str
+    uri: str
+    fingerprint: str
+    """Hex digits that follow the content and nothing else."""
+    camera: str
+    duration: float
+    """Seconds from the first frame to the end of the last."""
+    expected_frames: int
+    """For progress only: a video's true count is known once it is decoded."""
+    start_time: datetime | None = None
+    calibration: Calibration | None = None
+    layout: dict[str, JsonValue] = {}
+    """Whatever else its kind of source needs to read it again."""
+
+
+class Span(Record):
+    """A shard's part of a sequence, in seconds from the sequence's first frame.
+
+    It owns the frames with `start <= time < end`, and also reads those within `overlap` of them.
+    """
+
+    start: float
+    end: float | None
+    """None for the last span, which runs to wherever the recording really ends."""
+    overlap: float
+    expected_frames: int
+    digest: str
+    """Hex digits that follow the bounds and the content that the span reads. They name its shard."""
+
+    def owns(self, time: float) -> bool:
+        return self.start <= time and (self.end is None or time < self.end)
+
+
+class Problem(Record):
+    """A file or frame that could not be used."""
+
+    uri: str
+    cause: str

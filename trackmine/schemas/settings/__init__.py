@@ -1,0 +1,1 @@
+"""Every setting and its default, one module a command."""

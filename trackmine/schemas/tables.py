@@ -1,0 +1,110 @@
+"""The tables of a run. docs/tables.md says what each column means."""
+
+import pyarrow as pa
+
+_BOX = [(edge, pa.float32()) for edge in ("x1", "y1", "x2", "y2")]
+_TRACK = [("track_id", pa.string()), ("sequence", pa.string())]
+_FRAME = [("sequence", pa.string()), ("frame", pa.int32())]
+_UTC = pa.timestamp("us", tz="UTC")
+
+# COCO's compressed run-length encoding: a row goes straight into pycocotools.
+MASK = pa.struct([("size", pa.list_(pa.int32())), ("counts", pa.string())])
+DETECTION = pa.struct([("label", pa.string()), ("score", pa.float32()), *_BOX])
+
+SEQUENCES = pa.schema(
+    [
+        ("sequence", pa.string()),
+        ("uri", pa.string()),
+        ("kind", pa.string()),
+        ("fingerprint", pa.string()),
+        ("camera", pa.string()),
+        ("frame_count", pa.int32()),
+        ("duration", pa.float64()),
+        ("start_time", _UTC),
+        ("stereo", pa.bool_()),
+        ("complete", pa.bool_()),
+    ]
+)
+
+FRAMES = pa.schema(
+    [
+        *_FRAME,
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("time", pa.float64()),
+        ("locator", pa.string()),
+        ("pose", pa.list_(pa.float64())),
+        ("ground_plane", pa.list_(pa.float32())),
+    ]
+)
+
+KEYFRAMES = pa.schema(
+    [
+        *_FRAME,
+        ("detections", pa.list_(DETECTION)),
+        ("proposals", pa.int32()),
+        ("ground", MASK),
+        ("overhead", MASK),
+        ("thumbnail", pa.binary()),
+    ]
+)
+
+TRACKS = pa.schema(
+    [
+        *_TRACK,
+        ("label", pa.string()),
+        ("score", pa.float32()),
+        ("first_frame", pa.int32()),
+        ("last_frame", pa.int32()),
+        ("frame_count", pa.int32()),
+        ("representative_frame", pa.int32()),
+        ("crop", pa.binary()),
+    ]
+)
+
+OBSERVATIONS = pa.schema(
+    [
+        *_TRACK,
+        ("frame", pa.int32()),
+        *_BOX,
+        ("measured", pa.bool_()),
+        ("mask", MASK),
+        *((axis, pa.float32()) for axis in "xyz"),
+    ]
+)
+
+CROPS = pa.schema([*_TRACK, ("frame", pa.int32()), *_BOX, ("crop", pa.binary())])
+
+EMBEDDINGS = pa.schema([("track_id", pa.string()), ("embedding", pa.list_(pa.float32()))])
+
+CLUSTERS = pa.schema(
+    [
+        ("track_id", pa.string()),
+        ("cluster", pa.int32()),
+        ("nearest_cluster", pa.int32()),
+        ("outlier_score", pa.float32()),
+    ]
+)
+
+NAMES = pa.schema(
+    [
+        *_TRACK,
+        ("name", pa.string()),
+        ("verdict", pa.string()),
+        ("time", _UTC),
+        ("frame", pa.int32()),
+        *_BOX,
+    ]
+)
+
+# One file a sequence, in the order of writing: a track is listed only once all of its rows are there.
+MINED_TABLES = {
+    "frames": FRAMES,
+    "keyframes": KEYFRAMES,
+    "observations": OBSERVATIONS,
+    "crops": CROPS,
+    "embeddings": EMBEDDINGS,
+    "sequences": SEQUENCES,
+    "tracks": TRACKS,
+}
+TABLES = {**MINED_TABLES, "clusters": CLUSTERS, "names": NAMES}

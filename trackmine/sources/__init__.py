@@ -1,0 +1,1 @@
+"""Recordings of every kind, as the same frames."""

@@ -1,0 +1,117 @@
+"""A run: a manifest and a folder of Parquet for each table."""
+
+from __future__ import annotations
+
+import glob
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import ValidationError
+
+from trackmine.errors import TrackmineError
+from trackmine.files import Location, PathOrUrl
+from trackmine.schemas.manifest import FORMAT_VERSION, Manifest
+from trackmine.schemas.tables import TABLES
+
+# Every table holds this zero-row file, so that it can be read, with its columns, at any time.
+EMPTY_FILE = "empty.parquet"
+
+_DUCKDB_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": "2GB",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run on a local disk or on object storage."""
+
+    root: Location
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        location = self.root / "manifest.json"
+        try:
+            fields = json.loads(location.read_bytes())
+            if (version := fields["format_version"]) > FORMAT_VERSION:
+                raise TrackmineError(
+                    f"{self.root} has format version {version}, and this trackmine reads up to {FORMAT_VERSION}; "
+                    "upgrade trackmine"
+                )
+            return Manifest.model_validate(fields)
+        except (FileNotFoundError, NotADirectoryError):
+            raise TrackmineError(f"{self.root} is not a run: it has no manifest.json") from None
+        except (ValidationError, ValueError, KeyError, TypeError) as error:
+            raise TrackmineError(f"{location} is not a trackmine manifest") from error
+
+    @property
+    def work(self) -> Location:
+        """Where everything that is not a finished table lives."""
+        return self.root / "work"
+
+    @property
+    def staging(self) -> Location:
+        return self.work / "staging"
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> pa.Table:
+        """Answer SQL over the tables, by their names. `?` stands for a parameter."""
+        with self.connect() as connection:
+            try:
+                return connection.execute(sql, parameters).to_arrow_table()
+            except duckdb.Error as error:
+                raise TrackmineError(f"the query failed: {error}") from None
+
+    def table(self, name: str) -> pa.Table:
+        """A whole table, in memory."""
+        if name not in TABLES:
+            raise TrackmineError(f"there is no table {name!r}; a run has {', '.join(TABLES)}")
+        return self.query(f"FROM {name}")
+
+    @contextmanager
+    def connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A DuckDB connection with a view of each table, for results too large to hold at once."""
+        with (
+            tempfile.TemporaryDirectory() as spill,
+            duckdb.connect(config={**_DUCKDB_SETTINGS, "temp_directory": spill}) as connection,
+        ):
+            if not self.root.is_local:
+                connection.register_filesystem(self.root.filesystem)
+            root = glob.escape(self.root.path if self.root.is_local else self.root.uri)
+            for name in TABLES:
+                connection.read_parquet(f"{root}/{name}/*.parquet", hive_partitioning=False).create_view(name)
+            yield connection
+
+    @contextmanager
+    def table_writer(self, table: str, stem: str) -> Iterator[pq.ParquetWriter]:
+        """Write one file of a table. It appears, or replaces its namesake, only when it is whole."""
+        with (
+            (self.root / table / f"{stem}.parquet").staged(self.staging) as path,
+            pq.ParquetWriter(path, TABLES[table], compression="zstd") as writer,
+        ):
+            yield writer
+
+    def save_manifest(self, manifest: Manifest) -> Run:
+        """Write the manifest, start any table that is missing, and give the run as it now stands."""
+        (self.root / "manifest.json").write_bytes(manifest.model_dump_json(indent=1).encode(), self.staging)
+        for name in TABLES:
+            if not (self.root / name / EMPTY_FILE).exists():
+                with self.table_writer(name, EMPTY_FILE.removesuffix(".parquet")):
+                    pass
+        return Run(self.root)
+
+
+def open_run(run: PathOrUrl | Run) -> Run:
+    """Open a run for reading, refusing a folder that is not one or that a newer release wrote."""
+    opened = Run(run.root if isinstance(run, Run) else Location.of(run))
+    _ = opened.manifest
+    return opened

@@ -1,0 +1,1 @@
+"""One PTransform a file, each around a plain function."""
