@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from trackmine.errors import TrackmineError as TrackmineError
 
 if TYPE_CHECKING:
+    from trackmine.api.cluster import cluster as cluster
     from trackmine.store.run import Run as Run
     from trackmine.store.run import open_run as open_run
 
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `trackmine --help` answers at once.
 _HOMES = {
+    "cluster": "api.cluster",
     "Run": "store.run",
     "open_run": "store.run",
 }

@@ -10,6 +10,7 @@ from trackmine.errors import TrackmineError
 
 # Each is a module here, with `configure(parser)` and `execute(arguments) -> exit status`.
 COMMANDS = {
+    "cluster": "cluster the unknown tracks of a run, or any table of embeddings",
     "query": "run SQL over a run's tables",
 }
 

@@ -83,6 +83,8 @@ CLUSTERS = pa.schema(
         ("cluster", pa.int32()),
         ("nearest_cluster", pa.int32()),
         ("outlier_score", pa.float32()),
+        ("rare_rank", pa.int32()),
+        ("rare_repeats", pa.int32()),
     ]
 )
 
