@@ -1,12 +1,16 @@
 """Mine object tracks from unlabelled video, and discover the kinds of object that no detector knows."""
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from trackmine.errors import TrackmineError as TrackmineError
 
 if TYPE_CHECKING:
     from trackmine.api.cluster import cluster as cluster
+    from trackmine.api.query import query as query
+    from trackmine.api.report import report as report
     from trackmine.store.run import Run as Run
     from trackmine.store.run import open_run as open_run
 
@@ -15,6 +19,8 @@ __version__ = "0.1.0"
 # Imported on first use, so that `trackmine --help` answers at once.
 _HOMES = {
     "cluster": "api.cluster",
+    "query": "api.query",
+    "report": "api.report",
     "Run": "store.run",
     "open_run": "store.run",
 }
@@ -24,3 +30,13 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'trackmine' has no attribute {name!r}")
     return getattr(import_module(f"trackmine.{_HOMES[name]}"), name)
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing the subpackage `report` or `export` must not hide the function of the same name."""
+        if not (name in _HOMES and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -96,6 +96,7 @@ NAMES = pa.schema(
         ("time", _UTC),
         ("frame", pa.int32()),
         *_BOX,
+        ("edit", pa.string()),
     ]
 )
 

@@ -20,9 +20,12 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.schemas.manifest import FORMAT_VERSION, Manifest
 from trackmine.schemas.tables import TABLES
+from trackmine.store.edit_log import CATEGORIES_SQL, EditLog
 
 # Every table holds this zero-row file, so that it can be read, with its columns, at any time.
 EMPTY_FILE = "empty.parquet"
+
+_BATCH_ROWS = 8192  # about 40 MB of crops
 
 _DUCKDB_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -63,13 +66,20 @@ class Run:
     def staging(self) -> Location:
         return self.work / "staging"
 
+    @property
+    def edits(self) -> EditLog:
+        return EditLog(self.root / "names", self.work / "names.parquet", self.staging)
+
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> pa.Table:
-        """Answer SQL over the tables, by their names. `?` stands for a parameter."""
+        """Answer SQL over the tables, by their names, and the view `categories`. `?` stands for a parameter."""
+        with self.stream(sql, parameters) as batches:
+            return batches.read_all()
+
+    @contextmanager
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[pa.RecordBatchReader]:
+        """The answer of `query`, a batch at a time."""
         with self.connect() as connection:
-            try:
-                return connection.execute(sql, parameters).to_arrow_table()
-            except duckdb.Error as error:
-                raise TrackmineError(f"the query failed: {error}") from None
+            yield select(connection, sql, parameters)
 
     def table(self, name: str) -> pa.Table:
         """A whole table, in memory."""
@@ -79,7 +89,7 @@ class Run:
 
     @contextmanager
     def connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """A DuckDB connection with a view of each table, for results too large to hold at once."""
+        """A DuckDB connection with a view of each table, and the names as they stand now."""
         with (
             tempfile.TemporaryDirectory() as spill,
             duckdb.connect(config={**_DUCKDB_SETTINGS, "temp_directory": spill}) as connection,
@@ -87,8 +97,14 @@ class Run:
             if not self.root.is_local:
                 connection.register_filesystem(self.root.filesystem)
             root = glob.escape(self.root.path if self.root.is_local else self.root.uri)
-            for name in TABLES:
-                connection.read_parquet(f"{root}/{name}/*.parquet", hive_partitioning=False).create_view(name)
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            for name in TABLES.keys() - {"names"}:
+                try:
+                    connection.read_parquet(f"{root}/{name}/*.parquet", hive_partitioning=False).create_view(name)
+                except duckdb.Error as error:
+                    raise TrackmineError(f"{self.root / name} cannot be read: {error}") from None
+            self.edits.load_into(connection)
+            connection.execute(f"CREATE VIEW categories AS {CATEGORIES_SQL}")
             yield connection
 
     @contextmanager
@@ -108,6 +124,27 @@ class Run:
                 with self.table_writer(name, EMPTY_FILE.removesuffix(".parquet")):
                     pass
         return Run(self.root)
+
+
+def select(connection: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[Any] = ()) -> pa.RecordBatchReader:
+    """Run SQL that a user may have written. It can read, and never write."""
+    try:
+        statements = connection.extract_statements(sql)
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+            raise TrackmineError(
+                "give one query that only reads, such as SELECT or DESCRIBE; a PIVOT needs its IN list"
+            )
+        reader = connection.sql(statements[0], params=parameters or None).to_arrow_reader(_BATCH_ROWS)
+    except duckdb.Error as error:
+        raise TrackmineError(f"the query failed: {error}") from None
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from reader
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise TrackmineError(f"the query failed: {error}") from None
+
+    return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
 
 def open_run(run: PathOrUrl | Run) -> Run:
