@@ -1,8 +1,9 @@
 """The small descriptions of recordings that travel through the pipeline and rest in a run."""
 
 from datetime import datetime
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
@@ -45,8 +46,12 @@ class Sequence(Record):
     """For progress only: a video's true count is known once it is decoded."""
     start_time: datetime | None = None
     calibration: Calibration | None = None
-    layout: dict[str, JsonValue] = {}
-    """Whatever else its kind of source needs to read it again."""
+    ignore: str | None = None
+    """The user's ignore mask, as a small PNG in base64."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about how it is read, such as why it has no 3D. None of it is a failure."""
+    layout: dict[str, Any] = {}
+    """Whatever else its kind of source needs to read it again, as JSON values."""
 
 
 class Span(Record):

@@ -1,0 +1,29 @@
+"""Cheap digests of content."""
+
+import hashlib
+
+from trackmine.files import Location
+
+_DIGEST_BYTES = 12
+_PIECE_BYTES = 1 << 16
+
+
+def digest(*parts: object) -> str:
+    """Of bytes, and of plain values by their `repr`."""
+    total = hashlib.sha256()
+    for part in parts:
+        content = part if isinstance(part, bytes) else repr(part).encode()
+        total.update(len(content).to_bytes(8))
+        total.update(content)
+    return total.digest()[:_DIGEST_BYTES].hex()
+
+
+def sample_file(file: Location, pieces: int) -> str:
+    """A digest of a file's size and of evenly spaced 64 KiB pieces of it, which cover a small file whole."""
+    filesystem, path = file.filesystem, file.path
+    size = filesystem.size(path)
+    if size <= pieces * _PIECE_BYTES:
+        return digest(filesystem.cat_file(path))
+    starts = [(size - _PIECE_BYTES) * index // (pieces - 1) for index in range(pieces)]
+    ends = [start + _PIECE_BYTES for start in starts]
+    return digest(size, *filesystem.cat_ranges([path] * pieces, starts, ends, on_error="raise"))

@@ -1,0 +1,21 @@
+"""What every kind of recording can do, once it is opened."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from trackmine.schemas.recordings import Problem
+from trackmine.sources.frame import Frame
+
+
+class Source(Protocol):
+    """Times are seconds from the first frame, and a range includes its start and not its stop."""
+
+    def frames(self, start: float, stop: float) -> Iterator[Frame | Problem]: ...
+
+    def fetch(self, locators: list[str]) -> Iterator[Frame]: ...
+
+    def count(self, start: float, stop: float) -> int:
+        """How many frames to expect. 0 only when there is known to be none."""
+
+    def content(self, start: float, stop: float) -> str:
+        """A digest of all that `frames` would read."""

@@ -1,0 +1,80 @@
+"""A video file as upright frames."""
+
+import math
+from collections.abc import Generator, Iterator
+from fractions import Fraction
+from functools import partial
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from trackmine.files import Location
+from trackmine.schemas.recordings import Problem, Sequence
+from trackmine.sources.faults import Unusable, changed, check_size
+from trackmine.sources.frame import Frame, Size
+from trackmine.sources.video_probe import identify_video
+from trackmine.sources.video_stream import Damage, Timeline, decode
+
+_SEEK_BEYOND = 5.0  # seconds to the next wanted frame, past which a seek is quicker than decoding on
+
+
+class Video:
+    def __init__(self, sequence: Sequence) -> None:
+        self._sequence, self._file = sequence, Location(sequence.uri)
+        fields = sequence.layout["timeline"]
+        self._timeline = Timeline(**fields | {"tick": Fraction(fields["tick"])})
+
+    def frames(self, start: float, stop: float) -> Generator[Frame | Problem]:
+        """Damage is named once a range, and the frames that the decoder could repair are kept."""
+        if not self._file.exists():
+            raise changed(self._file)
+        named = False
+        try:
+            for event in decode(self._file, self._timeline, start, stop):
+                if not isinstance(event, Damage):
+                    yield self._frame(*event)
+                elif not named:
+                    named = True
+                    yield Problem(uri=self._file.uri, cause=f"{event.cause}; replace it with a whole copy")
+        except Unusable as fault:
+            yield fault.problem
+        except (av.FFmpegError, OSError) as error:
+            yield Problem(uri=self._file.uri, cause=f"cannot be read ({error.strerror or error})")
+
+    def fetch(self, locators: list[str]) -> Iterator[Frame]:
+        if not self._file.exists() or identify_video(self._file) != self._sequence.fingerprint:
+            raise changed(self._file)
+        frames: Iterator[Frame] = iter(())
+        frame = None
+        for locator in locators:
+            time = float(locator)
+            if frame is None or not frame.time <= time <= frame.time + _SEEK_BEYOND:
+                frames, frame = (item for item in self.frames(time, math.inf) if isinstance(item, Frame)), None
+            if frame is None or frame.time < time:
+                frame = next((later for later in frames if later.time >= time), None)
+            if frame is None or frame.time != time:
+                raise Unusable(self._file, f"has no frame at {locator} s")
+            yield frame
+
+    def count(self, start: float, stop: float) -> int:
+        duration = self._sequence.duration
+        return max(1, round(self._sequence.expected_frames * (min(stop, duration) - max(start, 0)) / duration))
+
+    def content(self, start: float, stop: float) -> str:
+        return self._sequence.fingerprint
+
+    def _frame(self, time: float, picture: av.VideoFrame) -> Frame:
+        check_size(self._file, picture.width, picture.height)
+        turns = round(picture.rotation / 90) % 4
+        width, height, aspect = picture.width, picture.height, self._sequence.layout["pixel_aspect"]
+        if turns % 2:
+            width, height, aspect = height, width, 1 / aspect
+        return Frame(None, time, width, height, repr(time), partial(_upright, picture, turns), pixel_aspect=aspect)
+
+
+def _upright(picture: av.VideoFrame, turns: int, size: Size) -> np.ndarray:
+    """`turns` are quarters, anticlockwise."""
+    width, height = size[::-1] if turns % 2 else size
+    scaled = VideoReformatter().reformat(picture, width, height, "rgb24", interpolation="AREA", threads=1)
+    return np.rot90(scaled.to_ndarray(), turns).copy()
