@@ -1,19 +1,20 @@
 """Small synthetic runs: coloured boxes on a grey road, with every table filled in and the frames on disk."""
 
-import hashlib
 import io
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image, ImageDraw
+from PIL.PngImagePlugin import PngInfo
 from pycocotools import mask as coco_mask
 
 from trackmine import __version__
 from trackmine.files import Location
 from trackmine.schemas.manifest import Manifest
-from trackmine.schemas.recordings import Sequence
+from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.schemas.tables import MINED_TABLES, TABLES
+from trackmine.sources.discover import find_sequences
 from trackmine.store.run import Run
 
 WIDTH, HEIGHT, FPS = 320, 180, 10
@@ -50,7 +51,8 @@ def street(sequence="street", prefix=""):
         ("car0", "car", 0, None, 0.95, range(60), (10, 130, 70, 170)),
         ("car1", "car", 0, None, 0.3, range(20, 30), (200, 130, 260, 170)),
         ("person0", "person", 1, None, 0.8, range(10, 50), (150, 90, 165, 125)),
-        *((f"a{i}", None, 2, 0, 0.9 - i / 20, range(10 * i, 10 * i + 10), (40 * i, 10, 40 * i + 24, 40)) for i in range(6)),
+        *((f"a{i}", None, 2, 0, 0.9 - i / 20, range(10 * i, 10 * i + 10), (40 * i, 10, 40 * i + 24, 40))
+          for i in range(6)),
         *((f"b{i}", None, 3, 1, 0.7, range(15 * i, 15 * i + 12), (60 * i, 50, 60 * i + 14, 85)) for i in range(4)),
         ("odd0", None, 4, -1, 0.85, range(5, 15), (270, 50, 295, 80)),
         ("odd1", None, 5, -1, 0.6, range(40, 50), (10, 95, 40, 120)),
@@ -58,14 +60,17 @@ def street(sequence="street", prefix=""):
     return [Thing(prefix + name, *rest, sequence=sequence) for name, *rest in plans]
 
 
-def build_run(folder, things=None, salt=""):
-    """A run at `folder / "run"`, of image folders under `folder / "frames"`. `salt` changes the fingerprints."""
+def build_run(folder, things=None, salt="", footage=None):
+    """A run at `folder / "run"`, of image folders under `folder / "frames"`.
+
+    `salt` changes the files' content, and `footage` is what they show, if not the things that were mined.
+    """
     things = street() if things is None else things
     run = Run(Location.of(folder / "run")).save_manifest(Manifest(package_version=__version__))
     sequences = []
     for index, name in enumerate(dict.fromkeys(thing.sequence for thing in things)):
         own = [thing for thing in things if thing.sequence == name]
-        sequence, tables = _mine(folder / "frames" / str(index), name, own, salt)
+        sequence, tables = _mine(folder / "frames" / str(index), name, own, salt, footage or own)
         sequences.append(sequence)
         for table in MINED_TABLES:
             write_rows(run, table, f"sequence-{index}", tables[table])
@@ -90,14 +95,17 @@ def write_rows(run, table, stem, rows):
         writer.write_table(pa.Table.from_pylist(rows, TABLES[table]))
 
 
-def _mine(folder, name, things, salt):
+def _mine(folder, name, things, salt, footage):
     folder.mkdir(parents=True, exist_ok=True)
     count = max(thing.frames[-1] for thing in things) + 1
-    pictures = [_draw(things, frame) for frame in range(count)]
+    pictures = [_draw(footage, frame) for frame in range(count)]
+    note = PngInfo()
+    note.add_text("Title", name + salt)
     for frame, picture in enumerate(pictures):
-        picture.save(folder / f"{frame:06}.png", compress_level=1)
-    fingerprint = hashlib.sha256((name + salt).encode()).hexdigest()[:32]
-    shared = {"uri": str(folder), "kind": "images", "fingerprint": fingerprint, "camera": "", "duration": count / FPS}
+        picture.save(folder / f"{frame:06}.png", compress_level=1, pnginfo=note)
+    [found], _ = find_sequences([str(folder)], SourceSettings(fps=FPS))
+    sequence = found.model_copy(update={"name": name})
+    shared = sequence.model_dump(include={"uri", "kind", "fingerprint", "camera", "duration"})
     tables = {
         "sequences": [{**shared, "frame_count": count, "stereo": False, "complete": True}],
         "frames": [
@@ -130,7 +138,6 @@ def _mine(folder, name, things, salt):
         }
         for thing, crop in zip(things, tables["crops"], strict=True)
     ]
-    sequence = Sequence(name=name, expected_frames=count, layout={"fps": FPS}, **shared)
     return sequence, {table: [{**row, "sequence": name} for row in rows] for table, rows in tables.items()}
 
 

@@ -9,8 +9,13 @@ from trackmine.errors import TrackmineError as TrackmineError
 
 if TYPE_CHECKING:
     from trackmine.api.cluster import cluster as cluster
+    from trackmine.api.export import export as export
+    from trackmine.api.name import carry_names as carry_names
+    from trackmine.api.name import name as name
+    from trackmine.api.name import undo as undo
     from trackmine.api.query import query as query
     from trackmine.api.report import report as report
+    from trackmine.api.suggest import suggest_names as suggest_names
     from trackmine.store.run import Run as Run
     from trackmine.store.run import open_run as open_run
 
@@ -21,6 +26,11 @@ _HOMES = {
     "cluster": "api.cluster",
     "query": "api.query",
     "report": "api.report",
+    "name": "api.name",
+    "undo": "api.name",
+    "carry_names": "api.name",
+    "suggest_names": "api.suggest",
+    "export": "api.export",
     "Run": "store.run",
     "open_run": "store.run",
 }

@@ -11,7 +11,9 @@ from trackmine.errors import TrackmineError
 # Each is a module here, with `configure(parser)` and `execute(arguments) -> exit status`.
 COMMANDS = {
     "cluster": "cluster the unknown tracks of a run, or any table of embeddings",
+    "name": "name tracks, or mark them as wrong or junk",
     "query": "run SQL over a run's tables",
+    "export": "write a data set in COCO, YOLO, MOT or KITTI format",
 }
 
 

@@ -18,40 +18,28 @@ SNAPSHOT_EVERY = 50
 
 _WITH_FILE = NAMES.append(pa.field("file", pa.string()))
 
-# The rows that count: not undone, and later than their track's last clearing.
+# The rows in force. The latest name or junk verdict wins, a rejection holds until the track is given the rejected
+# name, and clearing a track cancels all that came before.
 STANDING_SQL = """
     FROM names WHERE edit NOT IN (SELECT edit FROM names WHERE verdict = 'undone')
-    QUALIFY coalesce(time > max(time) FILTER (verdict = 'cleared') OVER (PARTITION BY track_id), true)
+    WINDOW track AS (PARTITION BY track_id), subject AS (PARTITION BY track_id, name, verdict = 'junk')
+    QUALIFY coalesce(time > max(time) FILTER (verdict = 'cleared') OVER track, true)
+        AND time = max(time) OVER subject
+        AND (verdict = 'rejected' OR time = max(time) FILTER (verdict != 'rejected') OVER track)
 """
 
-# The latest name or junk verdict wins. A rejection holds for its own category until the track is given that name.
 CATEGORIES_SQL = f"""
-    WITH standing AS ({STANDING_SQL}),
-    decided AS (
-        SELECT track_id, arg_max_null(name, time) AS given, arg_max(verdict, time) AS decision
-        FROM standing WHERE verdict != 'rejected' GROUP BY track_id
-    ),
-    refusals AS (
-        SELECT track_id, list(name ORDER BY name) FILTER (name IS NOT NULL) AS refused
-        FROM (
-            SELECT track_id, name FROM standing WHERE verdict != 'junk'
-            GROUP BY track_id, name HAVING arg_max(verdict, time) = 'rejected'
-        ) GROUP BY track_id
-    ),
-    judged AS (
-        SELECT tracks.track_id, label, decision, refusals.track_id IS NOT NULL AS any_refusal,
-            coalesce(refused, []) AS rejected, CASE WHEN NOT list_contains(rejected, given) THEN given END AS name
-        FROM tracks
-        LEFT JOIN decided ON decided.track_id = tracks.track_id
-        LEFT JOIN refusals ON refusals.track_id = tracks.track_id
-    )
-    SELECT track_id, name,
-        CASE WHEN decision = 'junk' THEN 'junk' WHEN name IS NOT NULL THEN 'named' WHEN any_refusal THEN 'rejected'
-        END AS verdict,
-        CASE WHEN decision = 'junk' THEN NULL WHEN name IS NOT NULL THEN name
-            WHEN NOT list_contains(rejected, label) THEN label END AS category,
-        rejected
-    FROM judged
+    SELECT track_id, name, verdict,
+        CASE WHEN verdict = 'junk' THEN NULL WHEN verdict = 'named' THEN name
+            WHEN NOT list_contains(coalesce(refused, []), label) THEN label END AS category,
+        coalesce(refused, []) AS rejected
+    FROM tracks LEFT JOIN (
+        SELECT track_id,
+            min(name) FILTER (verdict = 'named') AS name,
+            min(verdict) AS verdict,  -- junk, then named, then rejected
+            list_sort(list(name) FILTER (verdict = 'rejected' AND name IS NOT NULL)) AS refused
+        FROM ({STANDING_SQL}) GROUP BY track_id
+    ) USING (track_id)
 """
 
 

@@ -1,0 +1,113 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import trackmine
+from tests.runs import Thing, build_run
+from trackmine import TrackmineError
+from trackmine.cli.main import main
+from trackmine.export.splitting import Candidate, split_sequences
+from trackmine.export.thinning import thin
+from trackmine.schemas.settings.export import ExportSettings
+
+
+@pytest.fixture
+def run(tmp_path):
+    return build_run(tmp_path)
+
+
+def exported(run, out, **settings):
+    """Whether each exported track is doubtful, and the frames."""
+    trackmine.export(run, out / "out", images=False, split="none", **settings)
+    coco = json.loads((out / "out/annotations/instances_train.json").read_text())
+    return {box["track_id"]: box["iscrowd"] for box in coco["annotations"]}, [i["frame"] for i in coco["images"]]
+
+
+def test_a_frame_chosen_for_one_track_carries_the_others_of_its_class(run, tmp_path):
+    tracks, frames = exported(run, tmp_path, where="track_id = 'car1'", min_score=0.3, thin=False)
+    assert (tracks, frames) == ({"car0": 0, "car1": 0}, list(range(20, 30)))
+
+
+def test_unnamed_tracks_of_a_named_cluster_are_doubtful_and_corrected_ones_are_background(tmp_path):
+    run = build_run(tmp_path, [Thing(f"t{index}", cluster=0, score=0.2) for index in range(5)])
+    trackmine.name(run, "bin", cluster=0)
+    for track, verdict in (("t2", "cleared"), ("t3", "rejected"), ("t4", "junk")):
+        trackmine.name(run, verdict=verdict, tracks=track)
+    assert exported(run, tmp_path)[0] == {"t0": 0, "t1": 0, "t2": 1}
+
+
+def test_unknown_tracks_are_exported_on_request(run, tmp_path):
+    tracks, _ = exported(run, tmp_path, category="unknown", sql="SELECT track_id FROM clusters WHERE cluster = -1")
+    assert {"odd0", "odd1"} <= tracks.keys()
+    assert "car0" not in tracks
+
+
+def test_a_parked_car_gives_one_frame_and_a_box_is_cut_to_the_frame(tmp_path):
+    run = build_run(tmp_path, [Thing("parked", "car", frames=range(30), speed=0, box=(-5, 150, 40, 200))])
+    assert exported(run, tmp_path)[1] == [0]
+    assert '"bbox": [0.0, 150.0, 40.0, 30.0]' in (tmp_path / "out/annotations/instances_train.json").read_text()
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 30), st.integers(0, 9)), min_size=1, max_size=6))
+def test_thinning_shows_every_track_in_few_frames(tracks):
+    rows = np.array(
+        sorted((start + i, n, speed * i) for n, (start, life, speed) in enumerate(tracks) for i in range(life))
+    )
+    time, boxes = rows[:, 0] / 10, rows[:, 2:] * [1, 0, 1, 0] + [0, 0, 20, 20]
+    kept = thin(time, rows[:, 1], boxes, np.zeros(len(rows), bool), 0.5, 0.7)
+    assert set(rows[np.isin(time, kept), 1]) == set(range(len(tracks)))
+    assert len(set(kept)) == len(kept) <= np.ptp(rows[:, 0]) // 5 + 1 + len(tracks)
+
+
+@given(st.lists(st.tuples(st.integers(1, 400), st.sampled_from("abc")), min_size=1, max_size=8))
+def test_validation_never_comes_within_the_gap_of_training_and_every_class_trains(sequences):
+    candidates = [Candidate(str(i), np.arange(n) / 10, frozenset(kind)) for i, (n, kind) in enumerate(sequences)]
+    way, cuts = split_sequences(candidates, ExportSettings())
+    trained = set()
+    for candidate in candidates:
+        cut = cuts[candidate.name]
+        train, val = candidate.times[candidate.times < cut.train_end], candidate.times[candidate.times >= cut.val_start]
+        trained |= candidate.classes if len(train) else set()
+        if len(train) and len(val):
+            assert way == "time"
+            assert val.min() - train.max() >= 2 - 1e-9
+    assert trained == {kind for _, kind in sequences}
+
+
+def test_five_like_sequences_are_split_four_to_one(tmp_path):
+    run = build_run(tmp_path, [Thing(name, "car", frames=range(3), sequence=name) for name in "abcde"])
+    summary = trackmine.export(run, tmp_path / "out", thin=False, images=False)
+    assert (summary.split, summary.frames, summary.shared_tracks) == ("sequence", {"train": 12, "val": 3}, 0)
+
+
+def test_exporting_again_replaces_the_export_and_keeps_the_users_files(run, tmp_path):
+    out = tmp_path / "out"
+    trackmine.export(run, out)
+    (out / "train/notes.txt").write_text("mine")
+    trackmine.export(run, out, format="yolo")
+    assert not (out / "annotations").exists()
+    assert [path.name for path in (out / "train").iterdir()] == ["notes.txt"]
+    (out / "annotations").mkdir()
+    (out / "annotations/instances_train.json").write_text("mine")
+    with pytest.raises(TrackmineError, match="did not write it"):
+        trackmine.export(run, out)
+    with pytest.raises(TrackmineError, match="neither empty nor an earlier export"):
+        trackmine.export(run, tmp_path)
+
+
+def test_a_mistake_is_explained_before_anything_is_written(run, tmp_path, capsys):
+    shutil.rmtree(tmp_path / "frames")
+    for words, message in {
+        "--class Cars": "did you mean 'car'?",
+        "--name car --min-score 1": "no track of 'car' is left",
+        "--split sequence": "use --split time",
+        "--format yolo --masks": "only COCO",
+        "--format coco": "--no-images",
+    }.items():
+        assert main(["export", str(run.root), "--out", str(tmp_path / "out"), *words.split()]) == 1
+        assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,16 @@
+"""`trackmine.suggest_names`."""
+
+from trackmine.files import PathOrUrl
+from trackmine.report.suggestions import Suggestion, find_suggestions
+from trackmine.store.names import Decision, clean_name, record
+from trackmine.store.run import Run, open_run
+
+
+def suggest_names(run: PathOrUrl | Run, name: str | None = None, accept: bool = False) -> list[Suggestion]:
+    """Unknown tracks that look like named ones, or like those of one `name`. `accept` saves them as one edit."""
+    opened = open_run(run)
+    wanted = None if name is None else clean_name(name)
+    found = [suggestion for suggestion in find_suggestions(opened) if wanted in (None, suggestion.name)]
+    if accept:
+        record(opened, (Decision(suggestion.track_id, "named", suggestion.name) for suggestion in found))
+    return found

@@ -1,0 +1,93 @@
+"""Which tracks an export holds, and which of them are doubtful."""
+
+import duckdb
+import pyarrow as pa
+
+from trackmine.errors import TrackmineError
+from trackmine.schemas.settings.export import SURE_SCORE, ExportSettings
+from trackmine.store.names import clean_name
+from trackmine.store.selection import DESCRIBED_SQL, did_you_mean, tracks_of_query, tracks_where
+
+UNKNOWN = "unknown"
+
+# Where this share of a cluster has one name, its unnamed tracks may well be the same thing, and are not background.
+NAMED_SHARE = 0.25
+
+
+def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSettings) -> list[str]:
+    """Give the exported classes, and make the table `exported` of all of their tracks.
+
+    Its columns are `track_id`, `sequence`, `number` (from 1), `category`, `score`, `representative_frame`, `doubtful`,
+    and `chosen`: whether the track is a reason to export a frame.
+    """
+    connection.execute(
+        f"""
+        CREATE TABLE offered AS SELECT track_id, sequence, score, first_frame, representative_frame, cluster, name,
+            category IS NULL AS unknown, verdict, coalesce(category, '{UNKNOWN}') AS category
+        {DESCRIBED_SQL} WHERE verdict IS DISTINCT FROM 'junk'
+        """
+    )
+    wanted = [clean_name(category) for category in settings.category]
+    _check_categories(connection, wanted)
+    connection.register("picked", pa.table({"track_id": pa.array(_picked(connection, settings), pa.string())}))
+    connection.execute(
+        """
+        CREATE TABLE judged AS SELECT *,
+            score < coalesce($min_score, CASE WHEN name IS NULL THEN $sure ELSE 0 END)::FLOAT AS doubtful,
+            NOT doubtful AND ($every OR track_id IN (FROM picked))
+                AND CASE WHEN len($wanted) THEN list_contains($wanted::TEXT[], category) ELSE NOT unknown END AS chosen
+        FROM offered
+        """,
+        {
+            "min_score": settings.min_score,
+            "sure": SURE_SCORE,
+            "every": not (settings.where or settings.sql),
+            "wanted": wanted,
+        },
+    )
+    classes = [
+        name for (name,) in connection.sql("SELECT DISTINCT category FROM judged WHERE chosen ORDER BY 1").fetchall()
+    ]
+    if not classes or set(wanted) - set(classes):
+        what = f"of {min(set(wanted) - set(classes))!r}" if wanted else "with a class or a name"
+        raise TrackmineError(
+            f"no track {what} is left to export; lower --min-score, widen --where, name some with `trackmine review`, "
+            f"or ask for --category {UNKNOWN}"
+        )
+    connection.execute(
+        f"""
+        CREATE TABLE exported AS
+        WITH shares AS (
+            SELECT cluster, name AS likely, count(*) / sum(count(*)) OVER (PARTITION BY cluster) AS share
+            FROM judged WHERE cluster >= 0 GROUP BY cluster, name
+        ), hints AS (
+            SELECT cluster, arg_max(likely, (share, likely)) AS likely FROM shares
+            WHERE share >= {NAMED_SHARE} AND list_contains($classes, likely) GROUP BY cluster
+        ), marked AS (
+            SELECT *, list_contains($classes, category) AS own FROM judged LEFT JOIN hints USING (cluster)
+            WHERE own OR (unknown AND verdict IS NULL AND likely IS NOT NULL)
+        )
+        SELECT track_id, sequence, score, representative_frame, chosen, doubtful OR NOT own AS doubtful,
+            CASE WHEN own THEN category ELSE likely END AS category,
+            row_number() OVER (ORDER BY sequence, first_frame, track_id)::INT AS number
+        FROM marked
+        """,
+        {"classes": classes},
+    )
+    return classes
+
+
+def _check_categories(connection: duckdb.DuckDBPyConnection, wanted: list[str]) -> None:
+    commonest = "SELECT category FROM offered GROUP BY 1 ORDER BY count(*) DESC, 1"
+    present = [category for (category,) in connection.sql(commonest).fetchall()]
+    if missing := [category for category in wanted if category not in present]:
+        hint = did_you_mean(missing[0], present) or f"; it has {', '.join(present[:12]) or 'no tracks'}"
+        raise TrackmineError(f"the run has no track of the category {missing[0]!r}{hint}")
+
+
+def _picked(connection: duckdb.DuckDBPyConnection, settings: ExportSettings) -> list[str]:
+    if settings.where and settings.sql:
+        raise TrackmineError("give --where or --sql, not both")
+    if settings.where:
+        return tracks_where(connection, settings.where)
+    return tracks_of_query(connection, settings.sql) if settings.sql else []

@@ -1,0 +1,77 @@
+"""COCO's instances format."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import count, groupby
+from typing import Any, TextIO
+
+from trackmine import __version__
+from trackmine.export.dataset import Annotation, Dataset, Picture
+
+
+class Coco:
+    consecutive = False
+    marks_doubt = True
+
+    def image_path(self, picture: Picture) -> str:
+        return f"{picture.split}/{picture.stem}.jpg"
+
+    def label_paths(self, dataset: Dataset) -> list[str]:
+        return [_labels(split) for split in dataset.splits]
+
+    def write_labels(self, dataset: Dataset) -> None:
+        class_ids = {name: number for number, name in enumerate(dataset.classes, 1)}
+        head = {
+            "info": {"description": f"Mined by trackmine {__version__}"},
+            "licenses": [],
+            "categories": [{"id": number, "name": name} for name, number in class_ids.items()],
+        }
+        ids = count(1)  # pycocotools' evaluation takes an annotation id of 0 for no match
+        for split, frames in groupby(dataset.annotated(), lambda frame: frame[0].split):
+            with dataset.text(_labels(split)) as file:
+                file.write(json.dumps(head).removesuffix("}"))
+                _write_list(file, "images", (_image(p) for p in dataset.pictures if p.split == split))
+                _write_list(file, "annotations", _annotations(frames, class_ids, ids))
+                file.write("}\n")
+
+
+def _labels(split: str) -> str:
+    return f"annotations/instances_{split}.json"
+
+
+def _write_list(file: TextIO, key: str, items: Iterable[dict[str, Any]]) -> None:
+    file.write(f',\n"{key}": [')
+    file.writelines(f"{',' if index else ''}\n{json.dumps(item)}" for index, item in enumerate(items))
+    file.write("]")
+
+
+def _image(picture: Picture) -> dict[str, Any]:
+    return {
+        "id": picture.id,
+        "file_name": f"{picture.stem}.jpg",
+        "width": picture.width,
+        "height": picture.height,
+        "sequence": picture.sequence,
+        "frame": picture.frame,
+    }
+
+
+def _annotations(
+    frames: Iterable[tuple[Picture, list[Annotation]]], class_ids: dict[str, int], ids: Iterator[int]
+) -> Iterator[dict[str, Any]]:
+    for picture, boxes in frames:
+        for box in boxes:
+            width, height = round(box.x2 - box.x1, 2), round(box.y2 - box.y1, 2)
+            annotation = {
+                "id": next(ids),
+                "image_id": picture.id,
+                "category_id": class_ids[box.category],
+                "bbox": [box.x1, box.y1, width, height],
+                "area": round(width * height, 2),
+                "iscrowd": int(box.doubtful),
+                "track_id": box.track_id,
+                "track_score": box.score,
+            }
+            if box.mask:
+                annotation["segmentation"] = box.mask
+            yield annotation
