@@ -46,6 +46,8 @@ class Sequence(Record):
     """For progress only: a video's true count is known once it is decoded."""
     start_time: datetime | None = None
     calibration: Calibration | None = None
+    partner: "Sequence | None" = None
+    """The right camera of the user's own stereo rig."""
     ignore: str | None = None
     """The user's ignore mask, as a small PNG in base64."""
     notes: tuple[str, ...] = ()

@@ -22,6 +22,8 @@ def sample_file(file: Location, pieces: int) -> str:
     """A digest of a file's size and of evenly spaced 64 KiB pieces of it, which cover a small file whole."""
     filesystem, path = file.filesystem, file.path
     size = filesystem.size(path)
+    if not size:
+        return digest(b"")  # opening a named pipe would wait for ever
     if size <= pieces * _PIECE_BYTES:
         return digest(filesystem.cat_file(path))
     starts = [(size - _PIECE_BYTES) * index // (pieces - 1) for index in range(pieces)]

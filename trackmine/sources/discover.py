@@ -1,53 +1,144 @@
-"""Finds the recordings in a user's inputs, by their layout."""
+"""From a user's inputs to the sequences that they hold."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from glob import has_magic
+from pathlib import PurePosixPath
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.settings.sources import SourceSettings
-from trackmine.sources import images, kitti
 from trackmine.sources.faults import Unusable
-from trackmine.sources.listing import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_folder, list_folder, natural_key, suffix
-from trackmine.sources.video_probe import describe_video
+from trackmine.sources.images import is_frame
+from trackmine.sources.kinds import open_source
+from trackmine.sources.listing import VIDEO_SUFFIXES, is_folder, is_mask, suffix
+from trackmine.sources.masks import find_mask, pack_mask, read_mask
+from trackmine.sources.patterns import expand
+from trackmine.sources.rig_pairs import join_rigs
+from trackmine.sources.source import frame_size
+from trackmine.sources.walk import Found, Walk, real_path
+
+_WANTED = "give a video, a folder of images, a KITTI drive or split, a RobotCar traversal, or a folder of these"
+_NAMED_PROBLEMS = 5
 
 
 def find_sequences(
     inputs: list[str], settings: SourceSettings, exclude: Location | None = None
 ) -> tuple[list[Sequence], list[Problem]]:
-    found: dict[str, Sequence] = {}
-    problems: list[Problem] = []
-    for text in inputs:
-        where = Location.of(text)
-        if not where.exists():
-            raise TrackmineError(f"{text} does not exist")
-        for describe in _walk(where, settings, exclude):
-            try:
-                sequence = describe()
-                found.setdefault(sequence.fingerprint, sequence)
-            except Unusable as fault:
-                problems.append(fault.problem)
-    if not found:
-        raise TrackmineError(f"nothing to mine in {', '.join(inputs)}")
-    return list(found.values()), problems
+    """The distinct recordings in the inputs, and the files among them that cannot be used.
+
+    `exclude` is the output folder. It is an error if an input is missing or empty, or if nothing can be used.
+    """
+    mask, models, right_input, _ = (
+        _existing(getattr(settings, name), name)
+        for name in ("ignore_mask", "camera_models", "stereo_right", "stereo_calibration")
+    )
+    if mask:
+        read_mask(mask)
+    walk = Walk(settings.fps, models, {real_path(where) for where in (exclude, mask) if where})
+    found = list(_search(inputs, walk))
+    right = _right_camera(right_input, walk) if right_input else None
+    found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
+    found = [*_problems(found), *(_with_mask(sequence, mask) for sequence in _distinct(_sequences(found)))]
+    sequences, problems = _sequences(found), _problems(found)
+    if not sequences:
+        named = [f"{problem.uri}: {problem.cause}" for problem in problems[:_NAMED_PROBLEMS]]
+        more = [f"and {len(problems) - len(named)} more"] if len(problems) > len(named) else []
+        raise TrackmineError("\n".join(named + more) or f"there is nothing to mine; {_WANTED}")
+    return _named_apart(sequences), problems
 
 
-def _walk(where: Location, settings: SourceSettings, exclude: Location | None) -> Iterator[Callable[[], Sequence]]:
-    if not is_folder(where):
-        is_image = suffix(where.name) in IMAGE_SUFFIXES
-        yield partial(images.describe_image, where, settings.fps) if is_image else partial(describe_video, where)
-        return
-    entries = list_folder(where)
-    if where == exclude:
-        return
-    if kitti.is_drive(where, entries):
-        yield partial(kitti.describe_drive, where)
-    elif kitti.is_tracking_sequence(where):
-        yield partial(kitti.describe_tracking_sequence, where)
-    else:
-        if files := images.frame_files(entries):
-            yield partial(images.describe_folder, where, files, settings.fps)
-        for entry in sorted(entries, key=lambda entry: natural_key(entry.name)):
-            if entry.is_folder or suffix(entry.name) in VIDEO_SUFFIXES:
-                yield from _walk(where / entry.name, settings, exclude)
+def _existing(text: str | None, setting: str) -> Location | None:
+    if text is not None and not (text and Location.of(text).exists()):
+        raise TrackmineError(f"--{setting.replace('_', '-')}: {text!r} does not exist")
+    return Location.of(text) if text else None
+
+
+def _search(inputs: list[str], walk: Walk) -> Iterator[Found]:
+    """Images that are named one by one, or by a pattern, make one sequence a folder."""
+    matches = {text: _resolve(text, walk) for text in inputs}
+    loose: dict[Location, set[str]] = defaultdict(set)
+    for text, places in matches.items():
+        holds_something = False
+        for where in places:
+            if is_folder(where):
+                for found in walk.folder(where):
+                    holds_something = True
+                    yield found
+                continue
+            holds_something = True
+            if is_frame(where.name) and real_path(where) not in walk.excluded:
+                loose[where.parent].add(where.name)
+            elif not (is_frame(where.name) or is_mask(where.name)):
+                yield walk.video(where)
+        if not holds_something:
+            raise TrackmineError(f"{text} holds nothing to mine; {_WANTED}")
+    for folder, names in loose.items():
+        yield walk.frames(folder, names)
+
+
+def _resolve(text: str, walk: Walk) -> list[Location]:
+    where = Location.of(text)
+    if text and where.exists():
+        return [where]
+    if not (text and (matches := expand(where))):
+        raise TrackmineError(f"{text} matches nothing" if has_magic(text) else f"{text or repr(text)} does not exist")
+    while has_magic(where.uri):
+        where = where.parent
+    outputs = {folder for folder in {match.parent for match in matches} if walk.is_output(folder, within=where)}
+    return [
+        match
+        for match in matches
+        if match.parent not in outputs
+        and (is_frame(match.name) or suffix(match.name) in VIDEO_SUFFIXES or is_folder(match))
+    ]
+
+
+def _right_camera(where: Location, walk: Walk) -> Sequence:
+    first, *others = _search([where.uri], walk)
+    if isinstance(first, Problem):
+        raise Unusable(Location(first.uri), first.cause)
+    if others:
+        raise TrackmineError(f"--stereo-right: {where} holds several recordings; give one video or folder of images")
+    return first
+
+
+def _with_mask(sequence: Sequence, fallback: Location | None) -> Found:
+    if not (file := find_mask(sequence) or fallback):
+        return sequence
+    try:
+        size = frame_size(open_source(sequence), Location(sequence.uri))
+        return sequence.model_copy(update={"ignore": pack_mask(read_mask(file), size, sequence, file)})
+    except Unusable as fault:
+        return fault.problem
+
+
+def _sequences(found: list[Found]) -> list[Sequence]:
+    return [item for item in found if isinstance(item, Sequence)]
+
+
+def _problems(found: list[Found]) -> list[Problem]:
+    return list(dict.fromkeys(item for item in found if isinstance(item, Problem)))
+
+
+def _distinct(sequences: list[Sequence]) -> list[Sequence]:
+    first: dict[str, Sequence] = {}
+    for sequence in sequences:
+        first.setdefault(sequence.fingerprint, sequence)
+    return list(first.values())
+
+
+def _named_apart(sequences: list[Sequence]) -> list[Sequence]:
+    """Namesakes take the nearest folder that tells them apart, as in `monday_clip`, or else their fingerprint."""
+    namesakes = defaultdict(list)
+    for sequence in sequences:
+        namesakes[sequence.name.casefold()].append(sequence)
+    names = {sequence.fingerprint: sequence.name for sequence in sequences}
+    for group in namesakes.values():
+        folders = zip(*(reversed(PurePosixPath(sequence.uri).parts[1:-1]) for sequence in group), strict=False)
+        if telling := next((level for level in folders if len(set(level)) > 1), None):
+            names |= {s.fingerprint: f"{folder}_{s.name}" for s, folder in zip(group, telling, strict=True)}
+    uses = Counter(name.casefold() for name in names.values())
+    names = {key: name if uses[name.casefold()] == 1 else f"{name}_{key[:8]}" for key, name in names.items()}
+    return [sequence.model_copy(update={"name": names[sequence.fingerprint]}) for sequence in sequences]

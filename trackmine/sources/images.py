@@ -1,19 +1,34 @@
 """A plain folder of images, or one image."""
 
+from os.path import commonprefix
+from typing import Any
+
 from trackmine.files import Location
 from trackmine.schemas.recordings import Sequence
-from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, list_folder, natural_key, stem, suffix
+from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, is_mask, list_folder, natural_key, stem, suffix
 from trackmine.sources.pictures import read_picture
 from trackmine.sources.stills import Still, Stills
 
 
+def is_frame(name: str) -> bool:
+    return suffix(name) in IMAGE_SUFFIXES and not is_mask(name)
+
+
 def frame_files(entries: list[Entry]) -> list[Entry]:
-    """The images that are frames, in natural order."""
-    images = [entry for entry in entries if suffix(entry.name) in IMAGE_SUFFIXES and not entry.is_folder]
+    """In natural order."""
+    images = [entry for entry in entries if is_frame(entry.name) and not entry.is_folder]
     return sorted(images, key=lambda entry: natural_key(entry.name))
 
 
-def describe_folder(folder: Location, files: list[Entry], fps: float) -> Sequence:
+def describe_folder(folder: Location, files: list[Entry], chosen: set[str], fps: float) -> Sequence:
+    """Of the folder's frame files, those with the chosen names."""
+    layout: dict[str, Any] = {"fps": fps}
+    if len(chosen) < len(files):
+        # The choice is kept as what the names share and the exceptions, which is short for a pattern.
+        start, end = commonprefix(list(chosen)), commonprefix([name[::-1] for name in chosen])[::-1]  # noqa: RUF071
+        others = [file.name for file in files if file.name not in chosen and _fits(file.name, start, end)]
+        layout["only"] = [start, end, others]
+        files = [file for file in files if file.name in chosen]
     return Sequence(
         name=folder.name,
         kind="images",
@@ -22,13 +37,22 @@ def describe_folder(folder: Location, files: list[Entry], fps: float) -> Sequenc
         camera="camera",
         duration=len(files) / fps,
         expected_frames=len(files),
-        layout={"fps": fps},
+        layout=layout,
     )
 
 
 def open_folder(sequence: Sequence) -> Stills:
     folder = Location(sequence.uri)
-    return _number(folder, frame_files(list_folder(folder)), sequence.layout["fps"], sequence.fingerprint)
+    files = frame_files(list_folder(folder))
+    if "only" in sequence.layout:
+        start, end, others = sequence.layout["only"]
+        left_out = set(others)
+        files = [file for file in files if _fits(file.name, start, end) and file.name not in left_out]
+    return _number(folder, files, sequence.layout["fps"], sequence.fingerprint)
+
+
+def _fits(name: str, start: str, end: str) -> bool:
+    return name.startswith(start) and name.endswith(end)
 
 
 def _number(folder: Location, files: list[Entry], fps: float, fingerprint: str = "") -> Stills:

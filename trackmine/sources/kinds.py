@@ -5,6 +5,8 @@ from collections.abc import Callable
 from trackmine.schemas.recordings import Sequence
 from trackmine.sources.images import open_folder, open_image
 from trackmine.sources.kitti import open_kitti
+from trackmine.sources.rig import Rig
+from trackmine.sources.robotcar import open_robotcar
 from trackmine.sources.source import Source
 from trackmine.sources.video import Video
 
@@ -13,9 +15,13 @@ _OPENERS: dict[str, Callable[[Sequence], Source]] = {
     "images": open_folder,
     "kitti-raw": open_kitti,
     "kitti-tracking": open_kitti,
+    "robotcar": open_robotcar,
     "video": Video,
 }
 
 
 def open_source(sequence: Sequence) -> Source:
+    if sequence.partner:
+        left = sequence.model_copy(update={"partner": None, "fingerprint": sequence.layout["left_fingerprint"]})
+        return Rig(sequence, open_source(left), open_source(sequence.partner))
     return _OPENERS[sequence.kind](sequence)

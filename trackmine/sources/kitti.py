@@ -14,7 +14,7 @@ from trackmine.files import Location
 from trackmine.schemas.recordings import Calibration, Sequence
 from trackmine.sources.faults import Unusable
 from trackmine.sources.kitti_files import FRAME_RATE, CalibrationFile, imu_pose, parse_oxts, read_timestamps
-from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, list_folder, read_lines, stem, suffix
+from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, first_present, list_folder, read_lines, stem, suffix
 from trackmine.sources.pictures import open_picture
 from trackmine.sources.stills import Still, Stills
 
@@ -127,7 +127,7 @@ def _first_size(folder: Location) -> tuple[int, int] | None:
 
 def _benchmark_file(split: Location, part: str, name: str) -> Location | None:
     places = (split, split.parent.parent / f"data_tracking_{part}" / split.name)
-    return next((file for place in places if (file := place / part / f"{name}.txt").exists()), None)
+    return first_present(place / part / f"{name}.txt" for place in places)
 
 
 def _plain(matrix: np.ndarray) -> list[float]:
@@ -148,7 +148,7 @@ class _WithOxts(Stills):
         packet = parse_oxts(line, file)
         return imu_pose(packet, self._origin) @ self.camera_to_imu
 
-    def odometry(self, stills: list[Still]) -> object:
+    def shaping(self, stills: list[Still]) -> object:
         return self._origin.tolist(), self.camera_to_imu.tolist(), [self._packet(s.number)[1] for s in stills]
 
     def _packet(self, number: int) -> tuple[Location, str]:

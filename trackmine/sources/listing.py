@@ -1,7 +1,9 @@
 """What a folder holds, as its owner sees it: in natural order, without hidden and system files."""
 
-import posixpath
+import os
 import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from trackmine.files import Location
@@ -12,6 +14,7 @@ VIDEO_SUFFIXES = frozenset(
     {"mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "wmv", "flv", "mpg", "mpeg", "m2v", "vob", "ts", "mts", "m2ts"}
     | {"h264", "264", "h265", "265", "hevc"}
 )
+MASK_NAME = "ignore.png"
 _SYSTEM_NAMES = frozenset({"__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir", "#recycle"})
 _DIGITS = re.compile(r"([0-9]+)")
 
@@ -35,6 +38,10 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
+def is_mask(name: str) -> bool:
+    return f".{name}".lower().endswith(f".{MASK_NAME}")
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts 2 before 10, whatever the letter case."""
     parts: list = _DIGITS.split(name.lower())
@@ -44,19 +51,30 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 def list_folder(folder: Location) -> list[Entry]:
     """In no order. A missing folder holds nothing."""
-    filesystem, path = folder.filesystem, folder.path
     try:
-        found = filesystem.ls(path, detail=True)
+        if folder.is_local:
+            # fsspec is several times slower here, and leaves out a broken link, which is a frame to be named.
+            with os.scandir(folder.path) as found:
+                return [_local_entry(entry) for entry in found if not is_hidden(entry.name)]
+        listed = folder.filesystem.ls(folder.path, detail=True)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    entries = []
-    for info in found:
-        name = info["name"].rpartition("/")[2]
-        if name and not is_hidden(name) and info["name"] != path:
-            if info.get("islink") and filesystem.exists(info["name"]):
-                info = filesystem.info(posixpath.join(path, name))
-            entries.append(Entry(name, info["size"] or 0, info["type"] == "directory"))
-    return entries
+    except OSError as error:
+        raise Unusable(folder, f"cannot be listed: {error.strerror or error}") from None
+    inside = [info for info in listed if info["name"].rstrip("/") != folder.path]  # a bucket may list its own marker
+    entries = [Entry(PurePosixPath(i["name"]).name, i["size"] or 0, i["type"] == "directory") for i in inside]
+    return [entry for entry in entries if not is_hidden(entry.name)]
+
+
+def _local_entry(entry: os.DirEntry[str]) -> Entry:
+    try:
+        return Entry(entry.name, entry.stat().st_size, entry.is_dir())
+    except OSError:
+        return Entry(entry.name, 0, False)
+
+
+def first_present(places: Iterable[Location]) -> Location | None:
+    return next((place for place in places if place.exists()), None)
 
 
 def is_folder(location: Location) -> bool:

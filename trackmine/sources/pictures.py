@@ -1,6 +1,5 @@
 """Image files as upright 8-bit arrays."""
 
-import io
 import warnings
 
 import cv2
@@ -25,8 +24,10 @@ def read_picture(file: Location) -> np.ndarray:
 def open_picture(file: Location) -> Image.Image:
     """Decoded and turned upright. Its size is checked before any memory is spent on it."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(file.read_bytes()), formats=_FORMATS)
+        if not file.filesystem.size(file.path):
+            raise UnidentifiedImageError
+        with warnings.catch_warnings(action="ignore"), file.open() as handle:
+            image = Image.open(handle, formats=_FORMATS)
             check_size(file, *image.size)
             image.load()
             ImageOps.exif_transpose(image, in_place=True)

@@ -1,10 +1,13 @@
 """What every kind of recording can do, once it is opened."""
 
+import math
 from collections.abc import Iterator
 from typing import Protocol
 
+from trackmine.files import Location
 from trackmine.schemas.recordings import Problem
-from trackmine.sources.frame import Frame
+from trackmine.sources.faults import Unusable
+from trackmine.sources.frame import Frame, Size
 
 
 class Source(Protocol):
@@ -19,3 +22,11 @@ class Source(Protocol):
 
     def content(self, start: float, stop: float) -> str:
         """A digest of all that `frames` would read."""
+
+
+def frame_size(source: Source, where: Location) -> Size:
+    """Of its first frame that can be read."""
+    for item in source.frames(0.0, math.inf):
+        if isinstance(item, Frame):
+            return item.width, item.height
+    raise Unusable(where, "has no frame that can be read; replace or remove it")

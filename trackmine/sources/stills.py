@@ -46,15 +46,21 @@ class Stills:
     def ignore(self, size: Size) -> np.ndarray | None:
         return None
 
-    def odometry(self, stills: list[Still]) -> object:
-        """A plain value that changes with the poses of these frames."""
+    def shaping(self, stills: list[Still]) -> object:
+        """A plain value that changes with whatever else shapes these frames, such as odometry."""
         return None
 
     def frames(self, start: float, stop: float) -> Iterator[Frame | Problem]:
         if not self.stills:
             raise changed(self.left)
+        named: set[Problem] = set()
         for still in self._between(start, stop):
-            yield from self._read(still)
+            for item in self._read(still):
+                if isinstance(item, Frame):
+                    yield item
+                elif item not in named:
+                    named.add(item)
+                    yield item
 
     def fetch(self, locators: list[str]) -> Iterator[Frame]:
         if self.identify() != self.fingerprint:
@@ -73,7 +79,7 @@ class Stills:
 
     def content(self, start: float, stop: float) -> str:
         stills = self._between(start, stop)
-        return digest(self._sample(stills, 1), self.odometry(stills))
+        return digest(self._sample(stills, 1), self.shaping(stills))
 
     def identify(self) -> str:
         """The recording's fingerprint, as it is now."""

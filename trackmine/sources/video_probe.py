@@ -82,8 +82,9 @@ def _from_packets(container: InputContainer, stream: av.VideoStream) -> _Extent:
     rate = stream.guessed_rate or stream.average_rate or _USUAL_RATE
     tick, step = stream.time_base or 1 / rate, float(1 / rate)
     is_avi = container.format.name == "avi"
-    may_restart = bool(container.format.flags & av.format.Flags.ts_discont.value)
-    stamped = not container.format.flags & av.format.Flags.no_timestamps.value
+    flags = av.format.Flags(container.format.flags)
+    may_restart = bool(flags & av.format.Flags.ts_discont)
+    stamped = not flags & av.format.Flags.no_timestamps
     count, last, previous = 0, 0, None
     for packet in container.demux(stream):
         if not packet.size:

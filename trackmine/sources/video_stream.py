@@ -9,7 +9,7 @@ A frame's time comes from one of three clocks, chosen once for the file:
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
@@ -98,48 +98,42 @@ class _Packets:
         self._reached = -math.inf
 
     def __iter__(self) -> Iterator[av.Packet | None]:
-        count, position, stamp, skipped = 0, None, None, False
+        count, position, latest, skipped = 0, None, None, False
         # These demuxers step over damage without a word. It shows as a jump in both bytes and time.
         resynchronises = self._container.format.name in ("matroska,webm", "avi")
         try:
             for packet in self._container.demux():
                 if not packet.size:
                     continue
-                ticks = packet.dts if packet.pts is None else packet.pts
-                if ticks is not None and packet.time_base:
-                    self._reached = max(self._reached, float((ticks + (packet.duration or 0)) * packet.time_base))
+                tick = float(packet.time_base or 0)
+                time = ((packet.dts or 0) if packet.pts is None else packet.pts) * tick
+                self._reached = max(self._reached, time + (packet.duration or 0) * tick)
                 if resynchronises and packet.pos is not None:
                     skipped |= position is not None and packet.pos - position > _SKIPPED_BYTES
                     position = packet.pos + packet.size
                 if packet.stream.index != self._stream.index:
                     continue
-                if skipped and None not in (stamp, ticks) and (ticks - stamp) * packet.time_base > self._jump:
+                if skipped and latest is not None and time - latest > 1.5 * self._timeline.step:
                     yield None
-                stamp, skipped = ticks if stamp is None else max(stamp, ticks or 0), False
+                latest, skipped = time if latest is None else max(latest, time), False
                 if self._timeline.clock == "count":
                     packet.pts, packet.dts, count = None, count, count + 1
                 yield packet
         except av.FFmpegError:
             yield None
 
-    @property
-    def _jump(self) -> float:
-        return 1.5 * self._timeline.step
-
     def near(self, time: float) -> Iterator[av.Packet | None]:
         """From a keyframe at or before a time, if the file allows."""
         target = self._timeline.origin + math.floor(time / self._timeline.tick)
         if self._timeline.clock != "count":
-            try:
+            with suppress(av.FFmpegError):  # it is then read from the start
                 self._container.seek(target, stream=self._stream)
-            except av.FFmpegError:
-                pass  # it is read from the start
         packets = iter(self)
         group: list[av.Packet | None] = []
         for packet in packets:
-            stamp = packet and (packet.pts if self._timeline.clock == "pts" else packet.dts)
+            stamp = None if packet is None else packet.pts if self._timeline.clock == "pts" else packet.dts
             is_late = stamp is not None and stamp > target
-            if packet and packet.is_keyframe and not (group and is_late):
+            if packet is not None and packet.is_keyframe and not (group and is_late):
                 group = [packet]
             elif group:
                 group.append(packet)
