@@ -1,30 +1,82 @@
-"""From embeddings to clusters."""
+"""From embeddings to clusters, at any number of tracks.
 
-from dataclasses import dataclass
+A bounded sample is clustered at a grain that follows its size, so that the groups are the same however many tracks
+there are. All tracks are then assigned in batches, and searched for groups too small for the sample to show.
+"""
+
+import math
 
 import numpy as np
 
+from trackmine.discovery.assignment import Clustering, Sample, assign
+from trackmine.discovery.modes import find_modes
+from trackmine.discovery.neighbours import rows_by_label, sample_rows
+from trackmine.discovery.baselines import clusternet, kmeans, plain_hdbscan
+from trackmine.discovery.small_groups import find_small_groups
 from trackmine.schemas.settings.discovery import ClusterSettings
 
+# The smallest cluster has the square root of the number of tracks over this divisor, within these bounds.
+_ROOT_DIVISOR, _SMALLEST, _LARGEST_MINIMUM = 7, 4, 75
+# A density is estimated from this share of the sample, and from no fewer tracks than the smallest cluster has.
+_GRAIN = 1 / 640
+# In so few dimensions, as UMAP leaves them, there is nothing to denoise, and the parts of one group hardly touch.
+_FLAT = 5
+# Small groups are sought up to this many times the size that the sample can resolve.
+_OVERLAP = 4
 
-@dataclass(frozen=True)
-class Clustering:
-    """One entry a track."""
 
-    cluster: np.ndarray
-    nearest_cluster: np.ndarray
-    outlier_score: np.ndarray
+def min_cluster_size(count: int, settings: ClusterSettings) -> int:
+    """The fewest of `count` tracks that make a cluster."""
+    return settings.min_cluster_size or _default_size(count)
+
+
+def _default_size(count: int) -> int:
+    return min(max(_SMALLEST, round(math.sqrt(count) / _ROOT_DIVISOR)), _LARGEST_MINIMUM)
 
 
 def cluster_embeddings(embeddings: np.ndarray, settings: ClusterSettings) -> Clustering:
-    from sklearn.cluster import HDBSCAN
+    """Cluster (n, d) finite float32 vectors, which may be mapped from a file. The largest cluster is number 0."""
+    count = len(embeddings)
+    rows = sample_rows(count, settings.sample_size, settings.seed)
+    if count < min_cluster_size(count, settings):
+        return Clustering.all_outliers(count)
+    method = {"hdbscan": _hdbscan, "kmeans": kmeans, "clusternet": clusternet}[settings.method]
+    return _numbered_by_size(method(embeddings, rows, settings))
 
-    none = np.full(len(embeddings), -1, np.int32)
-    if len(embeddings) < 2 * settings.min_cluster_size:
-        return Clustering(none, none, np.zeros(len(none), np.float32))
-    labels = HDBSCAN(settings.min_cluster_size, min_samples=3, copy=True).fit_predict(embeddings).astype(np.int32)
-    if labels.max() < 0:
-        return Clustering(none, none, np.zeros(len(none), np.float32))
-    centres = np.stack([embeddings[labels == label].mean(0) for label in range(labels.max() + 1)])
-    distances = np.linalg.norm(embeddings[:, None] - centres, axis=2)
-    return Clustering(labels, np.where(labels < 0, distances.argmin(1), labels).astype(np.int32), distances.min(1))
+
+def _hdbscan(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings) -> Clustering:
+    min_size, thinning = min_cluster_size(len(embeddings), settings), len(embeddings) / len(rows)
+    grain = max(_default_size(len(rows)), round(len(rows) * _GRAIN))
+    resolved = max(grain, math.ceil(min_size / thinning))
+    if not settings.refine or embeddings.shape[1] <= _FLAT:
+        return plain_hdbscan(embeddings, rows, min_size if thinning == 1 else resolved)
+    sample = Sample.take(embeddings, rows, 2 * grain)
+    membership = find_modes(sample.points, sample.near, resolved, settings.merge_affinity)
+    found, reaches = assign(embeddings, sample, membership, min_size / thinning)
+    if resolved * thinning > min_size:
+        remote = np.argsort(-reaches, kind="stable")[: min(settings.sample_size, len(embeddings) // 2)]
+        clearance = _typical_radius(embeddings[rows], found.nearest_cluster[rows])
+        largest = round(_OVERLAP * resolved * thinning)
+        for group in find_small_groups(embeddings, remote, min_size, largest, clearance):
+            _add_cluster(found, group)
+    return found
+
+
+def _typical_radius(points: np.ndarray, labels: np.ndarray) -> float:
+    groups = [points[rows] for rows in rows_by_label(labels).values()] or [points]
+    return float(np.median(np.concatenate([np.linalg.norm(group - group.mean(axis=0), axis=1) for group in groups])))
+
+
+def _add_cluster(found: Clustering, group: np.ndarray) -> None:
+    """Make a cluster of `group`, whose rows run from its centre outwards, unless it is most of one already."""
+    held, counts = np.unique(found.cluster[group], return_counts=True)
+    if any(2 * count > np.sum(found.cluster == old) for old, count in zip(held, counts, strict=True) if old >= 0):
+        return
+    found.cluster[group] = found.nearest_cluster[group] = found.nearest_cluster.max() + 1
+    found.outlier_score[group] = np.linspace(0, np.median(np.minimum(found.outlier_score, 1)), len(group))
+
+
+def _numbered_by_size(found: Clustering) -> Clustering:
+    sizes = np.bincount(found.cluster[found.cluster >= 0], minlength=found.nearest_cluster.max() + 1)
+    number = np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1).astype(np.int32)
+    return Clustering(number[found.cluster], number[found.nearest_cluster], found.outlier_score)

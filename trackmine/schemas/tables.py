@@ -85,6 +85,7 @@ CLUSTERS = pa.schema(
         ("outlier_score", pa.float32()),
         ("rare_rank", pa.int32()),
         ("rare_repeats", pa.int32()),
+        ("repeat_of", pa.string()),
     ]
 )
 

@@ -1,0 +1,86 @@
+"""The groups in a sample of tracks: HDBSCAN's dense cores, grown over the neighbour graph and joined where they touch.
+
+HDBSCAN's own choice between a cluster and its children is all or nothing: a few tracks decide whether every static
+object is one cluster or twenty. Taking all of the leaves, and joining those that the graph cannot tell apart, is steady.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from trackmine.discovery.density import hdbscan_labels
+from trackmine.discovery.neighbours import Neighbours
+
+_DENOISING_STEPS = 3
+_GROWING_STEPS = 25
+_SOFTENING_STEPS = 2
+# A group with more than this share of its links leading out is a fragment, however thinly they are spread.
+_MOST_LEAKAGE = 0.5
+
+
+def find_modes(points: np.ndarray, near: Neighbours, min_size: int, merge_affinity: float) -> np.ndarray:
+    """How much each point belongs to each group: (n, groups), with rows that sum to 1.
+
+    `near` holds twice as many neighbours as are taken to estimate a density.
+    """
+    scale = max(1, near.rows.shape[1] // 2)
+    denoised = _denoise(points, near.first(max(1, 2 * scale // 3)))
+    leaves = hdbscan_labels(denoised, min_size, scale, "leaf")
+    if leaves.max() < 0:
+        leaves[:] = 0  # the density has a single peak
+    directed = near.links(len(points))
+    graph = directed + directed.T
+    walk = sparse.diags_array(1 / graph.sum(axis=1)) @ graph
+    membership = _one_hot(_join(graph, _grow(walk, leaves, points), merge_affinity)).toarray()
+    for _ in range(_SOFTENING_STEPS):
+        membership = walk @ membership
+    return membership
+
+
+def _denoise(points: np.ndarray, near: Neighbours) -> np.ndarray:
+    """Average each point with its neighbours, which deepens the valleys between groups."""
+    links = near.links(len(points), np.ones_like(near.distances))
+    for _ in range(_DENOISING_STEPS):
+        points = (points + links @ points) / np.float32(near.rows.shape[1] + 1)
+    return points
+
+
+def _grow(walk: sparse.csr_array, leaves: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Give each noise point the leaf that a random walk from it most likely meets first."""
+    noise = np.flatnonzero(leaves < 0)
+    seeds = _one_hot(leaves)
+    arrive, stay = (walk[noise] @ seeds).toarray(), walk[noise][:, noise]
+    chance = arrive
+    for _ in range(_GROWING_STEPS):
+        chance = arrive + stay @ chance
+    stranded = ~chance.any(axis=1)
+    chance[stranded] = points[noise[stranded]] @ (seeds.T @ points / seeds.sum(axis=0)[:, None]).T
+    grown = leaves.copy()
+    grown[noise] = chance.argmax(axis=1)
+    return grown
+
+
+def _join(graph: sparse.csr_array, labels: np.ndarray, merge_affinity: float) -> np.ndarray:
+    """Join groups, closest first. Affinity is the links between two over the geometric mean of all of theirs."""
+    members = _one_hot(labels)
+    between = (members.T @ graph @ members).toarray()
+    volume = between.sum(axis=1)
+    np.fill_diagonal(between, 0)
+    joined = np.arange(len(volume))
+    while True:
+        closest = (between / np.sqrt(volume)).argmax(axis=1)
+        affinity = between[np.arange(len(volume)), closest] / np.sqrt(volume * volume[closest])
+        due = (affinity >= merge_affinity) | (between.sum(axis=1) > _MOST_LEAKAGE * volume)
+        if not due.any():
+            return np.unique(joined, return_inverse=True)[1][labels]
+        gone = np.where(due, affinity, -1).argmax()
+        kept = closest[gone]
+        joined[joined == gone] = kept
+        volume[kept] += volume[gone]
+        between[kept] += between[gone]
+        between[:, kept] += between[:, gone]
+        between[gone] = between[:, gone] = between[kept, kept] = 0
+
+
+def _one_hot(labels: np.ndarray) -> sparse.csr_array:
+    rows = np.flatnonzero(labels >= 0)
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, labels[rows])), (len(labels), labels.max() + 1))

@@ -1,0 +1,81 @@
+"""Which model made a run's embeddings, and replacing them with another's.
+
+Mining keeps the embedder that the run began with, since tracking uses it too. `embed` names another in the manifest,
+and stamps each file that it writes. So a file without a stamp is mining's, and a stale file can always be told.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.schemas.manifest import ModelVersion
+from trackmine.schemas.tables import EMBEDDINGS
+from trackmine.store.run import EMPTY_FILE, Run, open_run
+
+MINING_ROLE, TABLE_ROLE = "embedder", "table_embedder"
+_STAMP = b"trackmine.embedder"
+
+
+def table_embedder(run: Run) -> ModelVersion:
+    """The model whose vectors the `embeddings` table holds."""
+    models = run.manifest.models
+    if model := models.get(TABLE_ROLE) or models.get(MINING_ROLE):
+        return model
+    raise TrackmineError(f"{run.root} does not say what embedded its tracks; run `trackmine embed` with --embedder")
+
+
+def stale_files(run: Run, model: ModelVersion) -> list[str]:
+    """The files of `tracks` whose embeddings are missing, or are not `model`'s."""
+    mined_with = run.manifest.models.get(MINING_ROLE)
+
+    def revision(name: str) -> bytes | None:
+        try:
+            with (run.root / "embeddings" / name).open() as file:
+                stamps = pq.read_schema(file).metadata or {}
+        except FileNotFoundError:
+            return None
+        return stamps.get(_STAMP, mined_with and mined_with.revision.encode())
+
+    names = [name for name in (run.root / "tracks").names() if name.endswith(".parquet") and name != EMPTY_FILE]
+    return [name for name in names if revision(name) != model.revision.encode()]
+
+
+def require_one_embedder(run: Run) -> None:
+    """Refuse to compare vectors that may come from two models."""
+    model = open_run(run).manifest.models.get(TABLE_ROLE)
+    if model and stale_files(run, model):
+        raise TrackmineError(
+            f"some tracks of {run.root} are not yet embedded with {model.id}; finish with `trackmine embed {run.root}`"
+        )
+
+
+def draft_of(run: Run, name: str, model: ModelVersion) -> Location:
+    """Where a file's new embeddings wait for the others. A draft serves only the crops that it was made from."""
+    crops = run.root / "crops" / name
+    key = hashlib.sha1(f"{name} {model.revision} {crops.filesystem.ukey(crops.path)}".encode()).hexdigest()
+    return run.work / "embeddings" / f"{key}.draft"
+
+
+def write_draft(draft: Location, model: ModelVersion, batches: Iterable[pa.RecordBatch]) -> None:
+    schema = EMBEDDINGS.with_metadata({_STAMP: model.revision})
+    with draft.staged() as path, pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def switch_embedder(run: Run, model: ModelVersion, drafts: dict[str, Location]) -> None:
+    """Replace the named files by their drafts. Stopped at any point, the table may be short, but is never mixed."""
+    manifest = open_run(run).manifest
+    run.save_manifest(manifest.model_copy(update={"models": {**manifest.models, TABLE_ROLE: model}}))
+    for name in drafts:
+        (run.root / "embeddings" / name).remove()
+    for name, draft in drafts.items():
+        with (run.root / "embeddings" / name).staged(run.staging) as path:
+            draft.filesystem.get_file(draft.path, str(path))
+    for name in (run.work / "embeddings").names():
+        if name.endswith(".draft"):
+            (run.work / "embeddings" / name).remove()
