@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from trackmine.api.name import undo as undo
     from trackmine.api.query import query as query
     from trackmine.api.report import report as report
+    from trackmine.api.review import review as review
     from trackmine.api.suggest import suggest_names as suggest_names
     from trackmine.store.run import Run as Run
     from trackmine.store.run import open_run as open_run
@@ -31,6 +32,7 @@ _HOMES = {
     "carry_names": "api.name",
     "suggest_names": "api.suggest",
     "export": "api.export",
+    "review": "api.review",
     "Run": "store.run",
     "open_run": "store.run",
 }

@@ -114,7 +114,9 @@ def test_trackeval_reads_kitti_tracking(run, tmp_path):
     reader = datasets.Kitti2DBox({"GT_FOLDER": tmp_path, "TRACKERS_TO_EVAL": []})
     raw = reader._load_raw_file(None, reader.seq_list[0], is_gt=True)
     assert raw["num_timesteps"] == 60
-    assert sorted(raw["gt_dets"][25].tolist()) == [list(THINGS[track].box_at(25)) for track in ("car0", "person0")]
+    for kind, tracks in {"car": ["car0"], "pedestrian": ["person0"], "misc": ["b1", "a2"]}.items():
+        own = raw["gt_classes"][25] == reader.class_name_to_class_id[kind]
+        assert raw["gt_dets"][25][own].tolist() == [list(THINGS[track].box_at(25)) for track in tracks]
     assert raw["gt_crowd_ignore_regions"][25].tolist() == [list(THINGS["car1"].box_at(25))]
 
 

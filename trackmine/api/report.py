@@ -1,18 +1,21 @@
 """`trackmine.report`."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
-from markupsafe import escape
-
 from trackmine.files import Location, PathOrUrl
+from trackmine.report.static import FOLDER, PAGE, write_report
+from trackmine.schemas.settings.report import ReportSettings
 from trackmine.store.run import Run, open_run
 
 
-def report(run: PathOrUrl | Run, **settings: Any) -> Location:
-    """Write the run's gallery, and give the page to open."""
-    opened = open_run(run)
-    counts = opened.query("SELECT coalesce(category, 'unknown') AS kind, count(*) AS n FROM categories GROUP BY ALL")
-    items = "".join(f"<li>{escape(row['kind'])}: {row['n']}" for row in counts.to_pylist())
-    page = opened.root / "report" / "index.html"
-    page.write_bytes(f"<!doctype html><meta charset=utf-8><ul>{items}</ul>".encode(), opened.staging)
-    return page
+def report(run: PathOrUrl | Run, on_warning: Callable[[str], None] = warnings.warn, **settings: Any) -> Location:
+    """Write the run's static gallery, and give the page to open. See `ReportSettings`.
+
+    Only its video needs the recordings. If they are gone, that is a warning.
+    """
+    chosen, opened = ReportSettings.parse(settings), open_run(run)
+    if warning := write_report(opened, chosen):
+        on_warning(warning)
+    return opened.root / FOLDER / PAGE

@@ -11,6 +11,8 @@ from trackmine.errors import TrackmineError
 # Each is a module here, with `configure(parser)` and `execute(arguments) -> exit status`.
 COMMANDS = {
     "cluster": "cluster the unknown tracks of a run, or any table of embeddings",
+    "report": "write a static gallery of a run",
+    "review": "name and correct tracks in the browser",
     "name": "name tracks, or mark them as wrong or junk",
     "query": "run SQL over a run's tables",
     "export": "write a data set in COCO, YOLO, MOT or KITTI format",

@@ -1,0 +1,22 @@
+import shutil
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """A tab in which any script error fails the test."""
+    faults = []
+    tab = browser.new_page(viewport={"width": 1280, "height": 800})
+    tab.on("pageerror", lambda error: faults.append(error))
+    yield tab
+    tab.close()
+    assert not faults

@@ -1,0 +1,137 @@
+import json
+import threading
+from functools import partial
+from http.client import HTTPConnection
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+import trackmine
+from tests.runs import Thing, build_run, street
+from trackmine import TrackmineError
+
+JUNK = json.dumps({"verdict": "junk", "tracks": ["a0"]})
+
+
+@pytest.fixture
+def run(tmp_path):
+    return build_run(tmp_path)
+
+
+@pytest.fixture
+def url(run):
+    with trackmine.review(run) as address:
+        yield address
+
+
+def edited(run):
+    rows = run.query("SELECT track_id, coalesce(name, verdict) AS state FROM categories WHERE verdict IS NOT NULL")
+    return dict(zip(*rows.to_pydict().values(), strict=True))
+
+
+def press(page, *keys):
+    """Press keys, or type text that stands in a list, and wait until all is saved and shown."""
+    for key in keys:
+        page.keyboard.type(key[0] + "\n") if isinstance(key, list) else page.keyboard.press(key)
+        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#status")).to_have_text("Saved")
+
+
+def test_a_whole_review_by_keyboard(run, url, page):
+    page.goto(url + "#clusters/cluster%3A0")
+    expect(page.locator(".tile.current")).to_have_attribute("data-track", "a0")
+    press(page, "ArrowRight", "d", "x", "n", ["<b>Müll"])
+    first = {"a1": "rejected", "a2": "junk"} | dict.fromkeys(["a0", "a3", "a4", "a5"], "<b>Müll")
+    assert edited(run) == first
+    expect(page.locator("main h2")).to_have_text("<b>Müll")
+
+    press(page, "Escape", "m", "ArrowDown", "m", "Enter")
+    assert edited(run) == first | dict.fromkeys(["b0", "b1", "b2", "b3"], "<b>Müll")
+    page.reload()
+    press(page, "u")
+    assert edited(run) == first
+
+    press(page, "2", "s")
+    expect(page.locator(".tile").first).to_have_attribute("data-track", "odd0")
+    press(page, "Space", "n", ["../x"], "3")
+    assert edited(run) == first | {"odd0": "../x"}
+    press(page, "n", ["=1+1"])
+    expect(page.locator(".row h2")).to_have_text(["=1+1", "../x", "car", "person", "Junk"])
+
+
+def test_similar_tracks_are_named_with_the_mouse(run, url, page):
+    page.goto(url)
+    page.click('[data-track="b2"]')
+    page.click("aside >> text=Similar")
+    page.locator(".grid .tile").nth(3).click(modifiers=["Shift"])
+    page.click("aside >> text=Name")
+    page.fill("#naming-input", "post")
+    page.click("text=Save Enter")
+    expect(page.locator("#toast")).to_have_text("Named 4 tracks “post”")
+    assert edited(run) == dict.fromkeys(["b0", "b1", "b2", "b3"], "post")
+
+
+def test_a_dropped_suggestion_is_not_accepted_with_the_rest(tmp_path, page):
+    run = build_run(tmp_path, street() + street("later", "new-"))
+    trackmine.name(run, "bin", tracks=[f"a{index}" for index in range(6)])
+    wrong, *right = (suggestion.track_id for suggestion in trackmine.suggest_names(run))
+    with trackmine.review(run) as url:
+        page.goto(url)
+        press(page, "4", "d", "A")
+    assert {track: state for track, state in edited(run).items() if "new" in track} == {
+        wrong: "rejected", **dict.fromkeys(right, "bin")
+    }  # fmt: skip
+
+
+def test_scrolling_reaches_every_track_while_some_are_dropped(tmp_path, page):
+    run = build_run(tmp_path, [Thing(f"t{index:03}", "car", frames=range(1)) for index in range(170)])
+    with trackmine.review(run) as url:
+        page.goto(url + "#categories/category%3Acar")
+        expect(page.locator(".tile")).to_have_count(150)
+        press(page, "d", "d")
+        page.locator(".end").scroll_into_view_if_needed()
+        expect(page.locator(".tile")).to_have_count(170)
+
+
+def test_an_edit_that_cannot_be_saved_says_so(run, url, page):
+    page.goto(url)
+    expect(page.locator(".tile.current")).to_be_visible()
+    page.route("**/api/edit", lambda route: route.abort())
+    page.keyboard.press("x")
+    expect(page.locator("#status")).to_have_text("Not saved")
+    expect(page.locator(".tile.apart")).to_have_count(0)
+
+
+def test_another_web_page_cannot_make_an_edit(run, url, page, tmp_path):
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other:
+        threading.Thread(target=other.serve_forever, args=(0.05,), daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}/")
+        send = "([url, body]) => fetch(url, {method: 'POST', mode: 'no-cors', body}).catch(() => {}).then(() => 0)"
+        page.evaluate(send, [url + "api/edit", JUNK])
+        page.goto("about:blank")
+        other.shutdown()
+    assert edited(run) == {}
+
+
+def test_requests_that_are_not_the_pages_own_are_refused(run, url):
+    def status(path, body=None, **headers):
+        connection = HTTPConnection(urlsplit(url).netloc)
+        connection.request("POST" if body else "GET", path, body, headers)
+        return connection.getresponse().status
+
+    own = url.rstrip("/")
+    assert status("/api/edit", JUNK) == status("/api/edit", JUNK, Origin="null") == 403
+    assert status("/", Host="site.example") == 403
+    assert status("/api/edit", JUNK, Host="site.example", Origin="http://site.example") == 403
+    assert status("/../manifest.json") == status("/api/undo") == status("/crop?track=none") == 404
+    for body in ("{", '{"verdict": "named", "tracks": ["a0"]}', '{"verdict": "junk", "groups": ["cluster:x"]}'):
+        assert status("/api/edit", body, Origin=own) == 400
+    assert edited(run) == {}
+    assert status("/api/edit", JUNK, Origin=own) == 200
+
+
+def test_a_port_in_use_is_explained(run, url):
+    with pytest.raises(TrackmineError, match="choose another --port"), trackmine.review(run, port=urlsplit(url).port):
+        pass

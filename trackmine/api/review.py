@@ -1,0 +1,31 @@
+"""`trackmine.review`."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from trackmine.files import PathOrUrl
+from trackmine.report.catalogue import Catalogue
+from trackmine.report.pictures import shelve_crops
+from trackmine.report.server import ReviewServer
+from trackmine.report.session import Session
+from trackmine.report.static import FOLDER, VIDEO
+from trackmine.schemas.settings.report import ReviewSettings
+from trackmine.store.run import Run, open_run
+
+
+@contextmanager
+def review(run: PathOrUrl | Run, **settings: Any) -> Iterator[str]:
+    """Serve the editable gallery on loopback while the `with` block runs, and give its address."""
+    chosen, opened = ReviewSettings.parse(settings), open_run(run)
+    with ReviewServer(chosen.port) as server, opened.connect() as connection:
+        server.session, server.video = Session(opened, Catalogue(connection)), opened.root / FOLDER / VIDEO
+        with shelve_crops(connection) as server.shelf:
+            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+            try:
+                yield server.url
+            finally:
+                server.shutdown()
+                with server.session_lock:  # lets an edit that has begun be saved
+                    connection.close()

@@ -1,0 +1,133 @@
+"""The run's tracks, without their pictures, sorted into the groups that the gallery shows."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from trackmine.errors import TrackmineError
+from trackmine.report.arrangement import cluster_order
+from trackmine.store.selection import DESCRIBED_SQL
+
+Json = dict[str, Any]
+
+GOLDEN_ANGLE = 137.5  # degrees of hue between one cluster and the next, which keeps any run of them far apart
+
+# A group's key is its kind, or `kind:value`. Each kind has a condition on `cards`, and an order.
+_KINDS = {
+    "cluster": ("cluster = $value::INT", "outlier_score"),
+    "category": ("category = $value", "score DESC"),
+    "rare": ("rare_rank IS NOT NULL", "rare_rank"),
+    "loose": ("coalesce(cluster, -1) < 0 AND category IS NULL AND verdict IS DISTINCT FROM 'junk'", "score DESC"),
+    "junk": ("verdict = 'junk'", "score DESC"),
+}
+_TITLES = {"rare": "Rare finds", "loose": "In no cluster", "junk": "Junk"}
+
+
+def hue(category: str | None, cluster: int | None) -> int | None:
+    """One colour for a category, or else for a cluster, on every page and in the video."""
+    if category is not None:
+        return zlib.crc32(category.encode()) % 360
+    return None if cluster is None or cluster < 0 else round(cluster * GOLDEN_ANGLE + 30) % 360
+
+
+class Catalogue:
+    """It keeps one row a track in the table `cards`, on a connection of the run."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        connection.execute(
+            f"""
+            CREATE TABLE cards AS
+            SELECT track_id, sequence, label, score, first_frame, last_frame, frame_count,
+                representative_frame AS frame, cluster, outlier_score, rare_rank, rare_repeats, name, verdict, category
+            {DESCRIBED_SQL}
+            """
+        )
+        self._cluster_order = cluster_order(connection)
+
+    def refresh(self) -> None:
+        """Catch up with the table `names`."""
+        self.connection.execute(
+            """
+            UPDATE cards SET name = now.name, verdict = now.verdict, category = now.category FROM categories AS now
+            WHERE cards.track_id = now.track_id
+                AND (cards.verdict, cards.category) IS DISTINCT FROM (now.verdict, now.category)
+            """
+        )
+
+    def groups(self) -> dict[str, list[Json]]:
+        """The groups of each page."""
+        return {
+            "clusters": self._clusters() + self._single("loose"),
+            "rare": self._single("rare"),
+            "categories": self._categories() + self._single("junk"),
+        }
+
+    def members(self, key: str, offset: int = 0, limit: int | None = None) -> list[str]:
+        """A group's track ids, the most typical or the best first."""
+        kind, _, value = key.partition(":")
+        if kind not in _KINDS:
+            raise TrackmineError(f"there is no group {key!r}")
+        condition, order = _KINDS[kind]
+        found = self.connection.execute(
+            f"SELECT track_id FROM cards WHERE {condition} ORDER BY {order}, track_id LIMIT $limit OFFSET $offset",
+            {"limit": limit, "offset": offset} | ({"value": value} if "$value" in condition else {}),
+        )
+        return [track for (track,) in found.fetchall()]
+
+    def cards(self, track_ids: Sequence[str]) -> list[Json]:
+        """What the gallery says about each of these tracks, in their order."""
+        self.want(track_ids)
+        rows = self.connection.sql(
+            "SELECT * EXCLUDE (outlier_score) REPLACE (round(score::DOUBLE, 2) AS score) "
+            "FROM cards SEMI JOIN wanted USING (track_id)"
+        )
+        found = {row["track_id"]: row for row in rows.to_arrow_table().to_pylist()}
+        return [found[t] | {"hue": hue(found[t]["category"], found[t]["cluster"])} for t in track_ids if t in found]
+
+    def want(self, track_ids: Sequence[str]) -> None:
+        """Put track ids in the view `wanted`, to join with."""
+        self.connection.register("wanted", pa.table({"track_id": pa.array(track_ids, pa.string())}))
+
+    def _clusters(self) -> list[Json]:
+        rows = self.connection.sql(
+            """
+            SELECT cluster, sum(tracks), sum(tracks) FILTER (verdict IS NULL), sum(tracks) FILTER (verdict = 'junk'),
+                arg_max(name, (tracks, name)), max(tracks) FILTER (name IS NOT NULL)
+            FROM (SELECT cluster, name, verdict, count(*) AS tracks FROM cards WHERE cluster >= 0 GROUP BY ALL)
+            GROUP BY cluster
+            """
+        ).fetchall()
+        groups = {
+            cluster: {
+                "key": f"cluster:{cluster}",
+                "title": f"Cluster {cluster}",
+                "size": size,
+                "open": undecided or 0,
+                "junk": junk or 0,
+                "name": name,
+                "named": named or 0,
+                "hue": hue(name, cluster),
+            }
+            for cluster, size, undecided, junk, name, named in rows
+        }
+        return [groups[cluster] for cluster in self._cluster_order]
+
+    def _categories(self) -> list[Json]:
+        rows = self.connection.sql(
+            """
+            SELECT category, count(*) AS size, count(name) AS named FROM cards WHERE category IS NOT NULL
+            GROUP BY category ORDER BY named = 0, size DESC, category
+            """
+        )
+        return [
+            {"key": f"category:{name}", "title": name, "size": size, "named": named, "hue": hue(name, None)}
+            for name, size, named in rows.fetchall()
+        ]
+
+    def _single(self, kind: str) -> list[Json]:
+        [(size,)] = self.connection.sql(f"SELECT count(*) FROM cards WHERE {_KINDS[kind][0]}").fetchall()
+        return [{"key": kind, "title": _TITLES[kind], "size": size, "hue": None}] if size else []

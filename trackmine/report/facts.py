@@ -1,0 +1,25 @@
+"""The page about the run itself."""
+
+from trackmine.report.catalogue import Json
+from trackmine.store.run import Run
+
+LISTED_SEQUENCES = 200
+
+
+def run_facts(run: Run) -> Json:
+    sequences = run.query(
+        f"""
+        SELECT sequence, kind, frame_count, duration, stereo, complete, coalesce(known, 0) AS known,
+            coalesce(unknown, 0) AS unknown, count(*) OVER () AS total
+        FROM sequences LEFT JOIN (
+            SELECT sequence, count(label) AS known, count(*) - count(label) AS unknown FROM tracks GROUP BY sequence
+        ) USING (sequence) ORDER BY sequence LIMIT {LISTED_SEQUENCES}
+        """
+    )
+    [counts] = run.query('SELECT count(*) AS tracks, count(label) AS "known tracks" FROM tracks').to_pylist()
+    return {
+        "title": run.root.name,
+        "figures": [(label, f"{count:,}") for label, count in counts.items()],
+        "sequences": sequences.to_pylist(),
+        "models": {role: model.id for role, model in run.manifest.models.items()},
+    }

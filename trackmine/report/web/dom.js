@@ -1,0 +1,50 @@
+// These files are joined into one script, in the order that page.py gives.
+
+const byId = (id) => document.getElementById(id);
+
+/** Children are nodes or plain text, never markup, so that a name stays text. `tag` may carry classes: "div.row". */
+function element(tag, properties, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const node = Object.assign(document.createElement(name), properties);
+  node.classList.add(...classes);
+  return fill(node, ...children);
+}
+
+function fill(node, ...children) {
+  node.replaceChildren(...children.flat().filter((child) => child || child === 0));
+  return node;
+}
+
+const colour = (hue) => (hue === null ? "#8b93a1" : `hsl(${hue} 85% 62%)`);
+const figure = (value) => value.toLocaleString("en");
+const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+const dot = (hue) => element("span.dot", { style: `background: ${colour(hue)}` });
+const notice = (title, text) => element("div.notice", {}, element("h2", {}, title), element("p", {}, text));
+
+function clock(seconds) {
+  const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const two = (value) => String(value).padStart(2, "0");
+  return hours ? `${hours}:${two(minutes)}:${two(rest)}` : `${minutes}:${two(rest)}`;
+}
+
+function button(label, key, action) {
+  const onclick = (event) => {
+    // After a mouse click, Enter and Space belong to the cursor again.
+    if (event.detail) event.currentTarget.blur();
+    action();
+  };
+  return element("button", { type: "button", onclick }, label, key && element("kbd", {}, key));
+}
+
+function toast(text, isError = false) {
+  Object.assign(fill(byId("toast"), text), { hidden: false, className: isError ? "error" : "" });
+  clearTimeout(toast.timer);
+  toast.timer = setTimeout(() => (byId("toast").hidden = true), isError ? 10000 : 3000);
+}
+
+function popup(...children) {
+  const dialog = fill(byId("popup"), ...children);
+  dialog.onclick = () => dialog.close();
+  dialog.showModal();
+}
