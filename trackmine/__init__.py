@@ -9,6 +9,8 @@ from trackmine.errors import TrackmineError as TrackmineError
 
 if TYPE_CHECKING:
     from trackmine.api.cluster import cluster as cluster
+    from trackmine.api.embed import embed as embed
+    from trackmine.api.evaluate_clusters import evaluate_clusters as evaluate_clusters
     from trackmine.api.export import export as export
     from trackmine.api.name import carry_names as carry_names
     from trackmine.api.name import name as name
@@ -16,7 +18,10 @@ if TYPE_CHECKING:
     from trackmine.api.query import query as query
     from trackmine.api.report import report as report
     from trackmine.api.review import review as review
+    from trackmine.api.similar import TrackSearch as TrackSearch
+    from trackmine.api.similar import similar as similar
     from trackmine.api.suggest import suggest_names as suggest_names
+    from trackmine.api.train_embedding import train_embedding as train_embedding
     from trackmine.store.run import Run as Run
     from trackmine.store.run import open_run as open_run
 
@@ -25,6 +30,11 @@ __version__ = "0.1.0"
 # Imported on first use, so that `trackmine --help` answers at once.
 _HOMES = {
     "cluster": "api.cluster",
+    "embed": "api.embed",
+    "evaluate_clusters": "api.evaluate_clusters",
+    "similar": "api.similar",
+    "TrackSearch": "api.similar",
+    "train_embedding": "api.train_embedding",
     "query": "api.query",
     "report": "api.report",
     "name": "api.name",

@@ -11,6 +11,9 @@ from trackmine.errors import TrackmineError
 # Each is a module here, with `configure(parser)` and `execute(arguments) -> exit status`.
 COMMANDS = {
     "cluster": "cluster the unknown tracks of a run, or any table of embeddings",
+    "similar": "list the tracks that look most like a track or a picture",
+    "embed": "recompute the embeddings of a run from its stored crops",
+    "train-embedding": "train the triplet embedding and the similarity network on COCO-format labels",
     "report": "write a static gallery of a run",
     "review": "name and correct tracks in the browser",
     "name": "name tracks, or mark them as wrong or junk",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackmine.discovery.neighbours import Neighbours, batches, directions, find_neighbours, rows_by_label
+from trackmine.discovery.neighbours import SHORTEST, Neighbours, batches, directions, find_neighbours, rows_by_label
 
 # A member has at least this share of the vote, and a reach within Tukey's fence for its cluster.
 _MAJORITY = 0.5
@@ -15,8 +15,6 @@ _REACH_WEIGHT = 0.2
 _BLUR_WEIGHT = 1.0
 # Decides between clusters for a track that none of them has a vote from.
 _TIE_BREAK = 1e-4
-# Between unit vectors in float32, a shorter distance is rounding noise.
-_SHORTEST = 2e-3
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Sample:
 
 def reach(near: Neighbours) -> np.ndarray:
     """HDBSCAN's core distance: how far each track must look to find company."""
-    return np.maximum(near.distances[:, (near.rows.shape[1] - 1) // 2], _SHORTEST)
+    return np.maximum(near.distances[:, (near.rows.shape[1] - 1) // 2], SHORTEST)
 
 
 def assign(

@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from trackmine.discovery.assignment import Clustering, Sample, assign
+from trackmine.discovery.baselines import clusternet, kmeans, plain_hdbscan
 from trackmine.discovery.modes import find_modes
 from trackmine.discovery.neighbours import rows_by_label, sample_rows
-from trackmine.discovery.baselines import clusternet, kmeans, plain_hdbscan
 from trackmine.discovery.small_groups import find_small_groups
 from trackmine.schemas.settings.discovery import ClusterSettings
 

@@ -1,7 +1,7 @@
 """The groups in a sample of tracks: HDBSCAN's dense cores, grown over the neighbour graph and joined where they touch.
 
 HDBSCAN's own choice between a cluster and its children is all or nothing: a few tracks decide whether every static
-object is one cluster or twenty. Taking all of the leaves, and joining those that the graph cannot tell apart, is steady.
+object is one cluster or twenty. It is steadier to take all leaves, and join those that the graph cannot tell apart.
 """
 
 import numpy as np

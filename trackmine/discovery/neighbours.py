@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 BATCH_ROWS = 32_768
+# Between unit vectors in float32, a shorter distance is rounding noise.
+SHORTEST = 2e-3
 
 
 @dataclass(frozen=True)

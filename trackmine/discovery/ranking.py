@@ -9,7 +9,7 @@ from trackmine.discovery.neighbours import directions, find_neighbours, rows_by_
 _MEMBERS = 100  # of each cluster, that are measured
 _CROWD = 10_000
 _NEIGHBOURS = 5
-# A cluster of this many tracks has half the support that any can have. Ten thousand bushes are no better than a hundred.
+# A cluster of this many tracks has half the support that any can have. Past a hundred, more tracks add little.
 _HALF_SUPPORT = 5
 # What the worst track counts for, beside 1 for the best.
 _LEAST_QUALITY = 0.6

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackmine.discovery.assignment import Clustering
-from trackmine.discovery.neighbours import directions, find_neighbours, sample_rows
+from trackmine.discovery.neighbours import SHORTEST, Neighbours, directions, find_neighbours, sample_rows
 from trackmine.discovery.ranking import quality_weights
 
 QUEUE_LENGTH = 1000
@@ -17,11 +17,13 @@ _SAMPLE = 20_000
 _TINY_GROUP = 10
 # The crowd begins at this share of the tracks, or at this many.
 _CROWD_SHARE, _LEAST_CROWD = 1 / 320, 8
-_PARTNER_WEIGHT = 0.6
+# Novelty is the distance from the crowd, less this share of the mean distance to so many nearest tracks.
+_PARTNER_WEIGHT, _PARTNERS = 0.7, 2
 # A repeat is nearer to a find than this share of the find's distance from the crowd.
-_REPEAT_WITHIN = 0.6
-# KMeans and ClusterNet name no outliers, so this share of the tracks stands in.
-_ODDEST_SHARE = 0.1
+_REPEAT_WITHIN = 0.5
+# A tiny group may cling to a large cluster. It is then this many times further from the crowd than a typical track.
+_FRINGE = 1.25
+_TYPICAL_OF = 1000
 
 
 @dataclass(frozen=True)
@@ -36,36 +38,46 @@ def rare_queue(
     embeddings: np.ndarray, found: Clustering, quality: np.ndarray | None = None, known: np.ndarray | None = None
 ) -> RareQueue:
     """Rank outliers and tiny groups. `quality` is each track's score; `known` holds embeddings of recognised tracks."""
-    candidates = _candidates(found)
-    if len(embeddings) < 2 or not len(candidates):
-        return RareQueue(candidates, [candidates[:0]] * len(candidates))
-    sampled = sample_rows(len(embeddings), _SAMPLE)
-    crowd = embeddings[sampled] if known is None or not len(known) else np.concatenate([embeddings[sampled], known])
-    centre = crowd.mean(axis=0, dtype=np.float64)
-    points = directions(embeddings[candidates], centre)
-    own_rows = np.where(np.isin(candidates, sampled), np.searchsorted(sampled, candidates), -1)
-    depth = max(_LEAST_CROWD, round(_CROWD_SHARE * len(crowd)))
-    near = find_neighbours(points, depth, directions(crowd, centre), own_rows)
-    from_crowd, from_partner = near.distances[:, -1], near.distances[:, 0]
-    if len(points) > 1:
-        from_partner = np.minimum(from_partner, find_neighbours(points, 1).distances[:, 0])
-    novelty = from_crowd - _PARTNER_WEIGHT * from_partner
+    if len(embeddings) < 2:
+        return RareQueue(np.arange(len(embeddings)), [np.arange(0)] * len(embeddings))
+    ungrouped = (found.cluster < 0) | (np.bincount(found.cluster + 1)[found.cluster + 1] <= _TINY_GROUP)
+    rows = np.lexsort((-found.outlier_score, ~ungrouped))[:_CANDIDATES]
+    crowd = _Crowd(embeddings, known)
+    points, near = crowd.around(rows)
+    typical = np.median(crowd.around(sample_rows(len(embeddings), _TYPICAL_OF))[1].distances[:, -1])
+
+    from_crowd = near.distances[:, -1]
+    # A partner may be missing from the sampled crowd, but is then as odd as the track, and so a candidate too.
+    partners = (nearby.first(_PARTNERS).distances.mean(axis=1) for nearby in (near, find_neighbours(points, _PARTNERS)))
+    novelty = from_crowd - _PARTNER_WEIGHT * np.minimum(*partners)
     if quality is not None:
-        novelty = novelty * quality_weights(quality)[candidates]
-    return _collapse(candidates, points, np.argsort(-novelty, kind="stable"), _REPEAT_WITHIN * from_crowd)
+        novelty = novelty * quality_weights(quality)[rows]
+    order = np.argsort(-novelty, kind="stable")
+    eligible = ungrouped[rows] | (from_crowd > _FRINGE * typical)
+    return _collapse(rows, points, order[eligible[order]], np.maximum(_REPEAT_WITHIN * from_crowd, SHORTEST))
 
 
-def _candidates(found: Clustering) -> np.ndarray:
-    sizes = np.bincount(found.cluster + 1)
-    eligible = (found.cluster < 0) | (sizes[found.cluster + 1] <= _TINY_GROUP)
-    oddest = np.argsort(-found.outlier_score, kind="stable")
-    if not np.any(found.cluster < 0):
-        eligible[oddest[: int(_ODDEST_SHARE * len(oddest))]] = True
-    return oddest[eligible[oddest]][:_CANDIDATES]
+class _Crowd:
+    """A sample of the tracks, with the recognised ones."""
+
+    def __init__(self, embeddings: np.ndarray, known: np.ndarray | None) -> None:
+        self._embeddings, self._sampled = embeddings, sample_rows(len(embeddings), _SAMPLE)
+        crowd = embeddings[self._sampled]
+        if known is not None and len(known):
+            crowd = np.concatenate([crowd, known])
+        self._centre = crowd.mean(axis=0, dtype=np.float64)
+        self._points = directions(crowd, self._centre)
+
+    def around(self, rows: np.ndarray) -> tuple[np.ndarray, Neighbours]:
+        """These tracks as points, and their neighbours up to where the crowd begins."""
+        points = directions(self._embeddings[rows], self._centre)
+        own_rows = np.where(np.isin(rows, self._sampled), np.searchsorted(self._sampled, rows), -1)
+        depth = max(_LEAST_CROWD, round(_CROWD_SHARE * len(self._points)))
+        return points, find_neighbours(points, depth, self._points, own_rows)
 
 
 def _collapse(rows: np.ndarray, points: np.ndarray, order: np.ndarray, radii: np.ndarray) -> RareQueue:
-    waiting, lengths = np.ones(len(rows), bool), np.einsum("ij,ij->i", points, points)
+    waiting, lengths = np.isin(np.arange(len(rows)), order), np.einsum("ij,ij->i", points, points)
     finds, repeats = [], []
     for find in order:
         if waiting[find] and len(finds) < QUEUE_LENGTH:

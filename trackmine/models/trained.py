@@ -32,6 +32,9 @@ class TrainedModel:
         except (OSError, ValueError, SafetensorError) as error:
             raise TrackmineError(f"cannot load the model {weights.version.id}: {error}") from None
 
+    def backbone_weights(self) -> Weights:
+        return find_weights(self.backbone.id, self.backbone.revision)
+
     def part(self, prefix: str) -> Tensors:
         """The tensors of one network: `triplet`, or `similarity_of_` and `backbone` or `triplet`."""
         return {name.partition(".")[2]: array for name, array in self.tensors.items() if name.startswith(f"{prefix}.")}

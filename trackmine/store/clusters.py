@@ -1,4 +1,4 @@
-"""Writing a clustering: as a run's `clusters` table, or as a file of its own."""
+"""A clustering: a run's `clusters` table, or a file of its own."""
 
 import hashlib
 
@@ -8,11 +8,13 @@ import pyarrow.parquet as pq
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.settings.discovery import ClusterSettings
-from trackmine.store.run import Run
+from trackmine.schemas.tables import CLUSTERS
+from trackmine.store.run import Run, open_run
 
 # The table is this one file, so one rename or upload swaps it whole.
 _FILE = "clusters.parquet"
 _STAMP = b"trackmine.cluster_settings"
+_ALWAYS = ("track_id", "cluster", "nearest_cluster", "outlier_score")
 
 
 def save_run_clusters(run: Run, table: pa.Table, settings: ClusterSettings) -> None:
@@ -22,6 +24,24 @@ def save_run_clusters(run: Run, table: pa.Table, settings: ClusterSettings) -> N
         earlier = current.read_bytes()
         (run.work / "clusterings" / f"{hashlib.sha1(earlier).hexdigest()[:16]}.parquet").write_bytes(earlier)
     save_clusters(current, table, settings, run.staging)
+
+
+def read_clusters(source: Location) -> pa.Table:
+    """The columns that every clustering has, from a run or from a file."""
+    schema = pa.schema([CLUSTERS.field(name) for name in _ALWAYS])
+    if not source.filesystem.isfile(source.path):
+        table = open_run(Run(source)).query(f"SELECT {', '.join(_ALWAYS)} FROM clusters")
+    else:
+        try:
+            with source.open() as file:
+                table = pq.read_table(file, columns=schema.names).cast(schema)
+        except pa.ArrowException:
+            raise TrackmineError(f"{source} is not Parquet with the columns {', '.join(_ALWAYS)}") from None
+    if not len(table):
+        raise TrackmineError(f"{source} has no clustered tracks; first run `trackmine cluster`")
+    if any(column.null_count for column in table.columns):
+        raise TrackmineError(f"{source} has empty cells in {', '.join(_ALWAYS)}; fill or remove those rows")
+    return table
 
 
 def saved_settings(run: Run) -> dict[str, object]:

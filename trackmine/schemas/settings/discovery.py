@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from trackmine.schemas.settings.base import Settings
+from trackmine.schemas.settings.execution import EngineSettings
 
 _READ_ONLY_BY = {
     "min_cluster_size": ("hdbscan",),
@@ -40,3 +41,24 @@ class ClusterSettings(Settings):
             if self.method not in methods and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} is a setting of {' and '.join(methods)}, and the method is {self.method}")
         return self
+
+
+class EmbedSettings(EngineSettings):
+    embedder: str | None = Field(None, min_length=1)
+    """A hub id or a folder: an image backbone, a detector, or a model from train-embedding. `oracle` is the run's own
+    detector. Without it, the last `embed` is finished, and video mined since is brought in line."""
+
+
+class TrainEmbeddingSettings(EngineSettings):
+    backbone: str = Field("facebook/dinov2-small", min_length=1)
+    """The frozen network whose output the triplet and similarity networks are trained on: a hub id or a folder."""
+    steps: int = Field(600, ge=1, le=10_000_000)
+    """Batches that each network is trained on."""
+    views: int = Field(4, ge=1, le=32)
+    """Crops of each box: the box itself, and copies that are shifted, mirrored, shrunk and lit differently."""
+    boxes_per_class: int = Field(500, ge=2)
+    """The most boxes of one class that are used."""
+    min_box_side: float = Field(12, ge=1)
+    """Boxes narrower or lower than this many pixels are left out."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Decides the boxes, their copies, the batches and where training starts."""
