@@ -1,3 +1,4 @@
+import io
 import random
 from fractions import Fraction
 
@@ -21,6 +22,7 @@ MPEG2 = {"codec": "mpeg2video", "options": {"bf": "2", "b": "2M"}}
 FORMATS = {
     "h264.mp4": {},
     "open-gop.mp4": {"options": OPEN_GOP},
+    "intra-refresh.mp4": {"options": {"x264-params": "intra-refresh=1:ref=1"}},
     "one-keyframe.mp4": {"options": {"g": "999"}},
     "fragments.mp4": {"muxer": {"movflags": "frag_keyframe+empty_moov"}},
     "h265-10-bit.mov": X265 | {"pixels": "yuv420p10le"},
@@ -82,7 +84,7 @@ def test_tiny_spans_see_every_frame_of_real_files(data, name, count):
     assert len(assert_spans_see_one_straight_decode(data / name, 0.05 if count < 50 else 0.4)) == count
 
 
-@pytest.mark.parametrize("name", ["late.mp4", "late.mkv", "late.ts"])
+@pytest.mark.parametrize("name", ["late.mp4", "late.mkv", "late.ts", "late.m2ts"])
 def test_a_variable_rate_that_starts_late_keeps_its_own_times(tmp_path, name):
     steps = random.Random(0).choices([0.02, 0.04, 0.1, 0.9], [8, 8, 4, 1], k=75)
     times = (100 + np.cumsum(steps)).tolist()
@@ -111,6 +113,32 @@ def test_rotated_odd_sized_video_with_wide_pixels_comes_upright(tmp_path, degree
     assert frame.read((20, 30)).shape == (30, 20, 3)
 
 
+@pytest.mark.parametrize("degrees", [0, 90])
+def test_mirrored_video_comes_as_a_player_shows_it(tmp_path, degrees):
+    path = write_video(tmp_path / "a.mov", PICTURES[:2], prepare=lambda s: s.set_display_rotation(degrees, hflip=True))
+    assert difference(pixels(frames_of(only(path))[0]), np.rot90(PICTURES[0], degrees // 90)[:, ::-1]) < 12
+
+
+def test_a_stream_recorded_from_between_keyframes_is_not_damaged(tmp_path):
+    path = write_video(tmp_path / "a.ts", PICTURES, fps=25)
+    path.write_bytes(path.read_bytes()[188 * 20 :])
+    frames, problems = through_spans(only(path), 0.5)
+    assert (frames[0].time, problems) == (0, [])
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
+def test_sound_that_outlasts_the_picture_adds_nothing(tmp_path, name):
+    def add_sound(stream):
+        sound = stream.container.add_stream("aac", rate=8000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 48000), np.float32), "fltp", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        stream.container.mux(sound.encode(silence) + sound.encode())
+
+    path = write_video(tmp_path / name, PICTURES, fps=25, prepare=add_sound)
+    assert len(assert_spans_see_one_straight_decode(path, 0.4)) == 75
+    assert only(path).duration == pytest.approx(3, abs=0.2)
+
+
 def test_a_real_rotated_file_has_its_upright_size(data):
     frame = frames_of(only(data / "video-formats/decord/video_90.mov"))[0]
     assert (frame.width, frame.height) == (320, 568)
@@ -119,17 +147,20 @@ def test_a_real_rotated_file_has_its_upright_size(data):
 @pytest.mark.parametrize("name", ["long.mp4", "long.mkv"])
 def test_a_span_reads_only_its_part_of_the_file(tmp_path, monkeypatch, name):
     path = write_video(tmp_path / name, panning(1200), options={"preset": "ultrafast", "qp": "1"})
-    sequence, opened, read = only(path), Location.open, []
+    remote = Location.of(f"memory://{tmp_path.name}/{name}")
+    remote.write_bytes(path.read_bytes())
+    sequence, opened, read = only(remote), Location.open, []
 
     def counting(location):
-        handle = opened(location)
+        handle = io.BufferedReader(io.BytesIO(opened(location).read()))
         plain = handle.read
         handle.read = lambda size: read.append(content := plain(size)) or content
         return handle
 
     monkeypatch.setattr(Location, "open", counting)
     assert len(list(read_span(sequence, plan_spans(sequence, 2, 0.5)[40]))) == 30
-    assert sum(map(len, read)) < path.stat().st_size / 4
+    remote.remove()
+    assert 0 < sum(map(len, read)) < path.stat().st_size / 4
 
 
 @pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.avi"])
@@ -163,6 +194,16 @@ def test_a_file_that_holds_no_video_is_named_beside_a_good_one(tmp_path, content
     assert [problem.uri for problem in problems] == [str(tmp_path / "bad.mp4")]
     with pytest.raises(TrackmineError, match=r"bad\.mp4"):
         find(tmp_path / "bad.mp4")
+
+
+@pytest.mark.parametrize("name", ["open-gop.ts", "h265.ts", "mpeg2.ts", "mjpeg.avi", "open-gop.mkv"])
+def test_frames_lost_to_noise_anywhere_are_never_lost_silently(tmp_path, name):
+    path = write_video(tmp_path / name, PICTURES, fps=25, **FORMATS[name])
+    whole, noise = path.read_bytes(), random.Random(0)
+    for place in noise.sample(range(len(whole) // 5, len(whole) * 4 // 5), 8):
+        path.write_bytes(whole[:place] + noise.randbytes(1000) + whole[place + 1000 :])
+        frames, problems = through_spans(only(path), 1)
+        assert problems or len(frames) == 75
 
 
 def test_video_past_the_limits_is_refused(tmp_path):

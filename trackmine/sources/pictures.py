@@ -29,6 +29,7 @@ def open_picture(file: Location) -> Image.Image:
         with warnings.catch_warnings(action="ignore"), file.open() as handle:
             image = Image.open(handle, formats=_FORMATS)
             check_size(file, *image.size)
+            is_deep_colour = image.mode == "RGB" and any(";16" in str(tile.args) for tile in image.tile)
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
     except Image.DecompressionBombError:
@@ -37,6 +38,10 @@ def open_picture(file: Location) -> Image.Image:
         raise Unusable(file, "is empty or is not an image; replace or remove it") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise Unusable(file, f"cannot be read as an image ({error}); replace or remove it") from None
+    if is_deep_colour and np.asarray(image).max() < 64:
+        # Pillow keeps only the high bytes, which here hold too little of the picture.
+        values = cv2.imdecode(np.frombuffer(file.read_bytes(), np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        return image if values is None else Image.fromarray(_to_bytes(values)[..., ::-1])
     return image
 
 

@@ -16,6 +16,7 @@ from trackmine.sources.frame import Frame, Size
 from trackmine.sources.video_probe import identify_video
 from trackmine.sources.video_stream import Damage, Timeline, decode
 
+_TORN_END = 1.0  # seconds at the end of a truncated file, in which damage is no separate problem
 _SEEK_BEYOND = 5.0  # seconds to the next wanted frame, past which a seek is quicker than decoding on
 
 
@@ -29,16 +30,18 @@ class Video:
         """Damage is named once a range, and the frames that the decoder could repair are kept."""
         if not self._file.exists():
             raise changed(self._file)
-        named = False
+        named, duration, fault = False, self._sequence.duration, self._sequence.layout["fault"]
         try:
             for event in decode(self._file, self._timeline, start, stop):
                 if not isinstance(event, Damage):
                     yield self._frame(*event)
-                elif not named:
+                elif not named and not (fault and event.time > duration - _TORN_END):
                     named = True
-                    yield Problem(uri=self._file.uri, cause=f"{event.cause}; replace it with a whole copy")
-        except Unusable as fault:
-            yield fault.problem
+                    yield self._problem(f"is damaged near {event.time:.1f} s")
+            if fault and stop > duration:
+                yield self._problem(fault)
+        except Unusable as refusal:
+            yield refusal.problem
         except (av.FFmpegError, OSError) as error:
             yield Problem(uri=self._file.uri, cause=f"cannot be read ({error.strerror or error})")
 
@@ -64,17 +67,21 @@ class Video:
     def content(self, start: float, stop: float) -> str:
         return self._sequence.fingerprint
 
+    def _problem(self, cause: str) -> Problem:
+        return Problem(uri=self._file.uri, cause=f"{cause}; replace it with a whole copy")
+
     def _frame(self, time: float, picture: av.VideoFrame) -> Frame:
         check_size(self._file, picture.width, picture.height)
         turns = round(picture.rotation / 90) % 4
         width, height, aspect = picture.width, picture.height, self._sequence.layout["pixel_aspect"]
         if turns % 2:
             width, height, aspect = height, width, 1 / aspect
-        return Frame(None, time, width, height, repr(time), partial(_upright, picture, turns), pixel_aspect=aspect)
+        read = partial(_upright, picture, self._sequence.layout["mirrored"], turns)
+        return Frame(None, time, width, height, repr(time), read, pixel_aspect=aspect)
 
 
-def _upright(picture: av.VideoFrame, turns: int, size: Size) -> np.ndarray:
+def _upright(picture: av.VideoFrame, mirrored: bool, turns: int, size: Size) -> np.ndarray:
     """`turns` are quarters, anticlockwise."""
     width, height = size[::-1] if turns % 2 else size
-    scaled = VideoReformatter().reformat(picture, width, height, "rgb24", interpolation="AREA", threads=1)
-    return np.rot90(scaled.to_ndarray(), turns).copy()
+    scaled = VideoReformatter().reformat(picture, width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray()
+    return np.rot90(scaled[::-1] if mirrored else scaled, turns).copy()

@@ -1,11 +1,10 @@
-"""What a video file holds, from its header where that can be trusted, and otherwise from its packets."""
+"""Describes a video file as a sequence."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from fractions import Fraction
-from typing import NamedTuple
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from trackmine.files import Location
@@ -13,19 +12,10 @@ from trackmine.schemas.recordings import Sequence
 from trackmine.sources.digests import sample_file
 from trackmine.sources.faults import MAX_VIDEO_SECONDS, Unusable, check_size
 from trackmine.sources.listing import stem
-from trackmine.sources.video_stream import Decoded, Timeline, decode, open_video
+from trackmine.sources.video_extent import measure_video
+from trackmine.sources.video_stream import Decoded, decode, open_video
 
 _SAMPLED_PIECES = 64
-_INDEXED = ("mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm")
-_USUAL_RATE = Fraction(25)  # FFmpeg's, for a stream that states none
-_MAX_JUMP = 60  # seconds between packets of a broadcast stream; more is a new clock, as in joined files
-
-
-class _Extent(NamedTuple):
-    timeline: Timeline
-    end: float
-    """Seconds on the file's clock."""
-    frames: int
 
 
 def identify_video(file: Location) -> str:
@@ -39,7 +29,7 @@ def describe_video(file: Location) -> Sequence:
         with open_video(file) as (container, stream):
             start_time = _creation_time(container)
             aspect = float(stream.sample_aspect_ratio or 1)
-            timeline, end, frames = _from_header(container, stream) or _from_packets(container, stream)
+        timeline, end, frames, fault = measure_video(file)
         events = decode(file, timeline, -MAX_VIDEO_SECONDS, float("inf"))
         first = next((event for event in events if isinstance(event, Decoded)), None)
     except (av.FFmpegError, OSError) as error:
@@ -61,44 +51,19 @@ def describe_video(file: Location) -> Sequence:
         duration=round(duration, 6),
         expected_frames=frames or max(1, round(duration / timeline.step)),
         start_time=start_time,
-        layout={"timeline": vars(timeline) | {"tick": str(timeline.tick)}, "pixel_aspect": aspect},
+        layout={
+            "timeline": vars(timeline) | {"tick": str(timeline.tick)},
+            "pixel_aspect": aspect,
+            "fault": fault,
+            "mirrored": _is_mirrored(first.picture),
+        },
     )
 
 
-def _from_header(container: InputContainer, stream: av.VideoStream) -> _Extent | None:
-    if container.format.name not in _INDEXED or not stream.time_base:
-        return None
-    if container.format.name == _INDEXED[0] and stream.duration:
-        end = float(((stream.start_time or 0) + stream.duration) * stream.time_base)
-    elif container.format.name == _INDEXED[1] and container.duration and not stream.duration:
-        end = container.duration / av.time_base  # Matroska counts it from 0, wherever the frames start
-    else:
-        return None
-    step = float(1 / (stream.average_rate or stream.guessed_rate or _USUAL_RATE))
-    return _Extent(Timeline("pts", stream.time_base, 0, step, promised=end), end, 0)
-
-
-def _from_packets(container: InputContainer, stream: av.VideoStream) -> _Extent:
-    rate = stream.guessed_rate or stream.average_rate or _USUAL_RATE
-    tick, step = stream.time_base or 1 / rate, float(1 / rate)
-    is_avi = container.format.name == "avi"
-    flags = av.format.Flags(container.format.flags)
-    may_restart = bool(flags & av.format.Flags.ts_discont)
-    stamped = not flags & av.format.Flags.no_timestamps
-    count, last, previous = 0, 0, None
-    for packet in container.demux(stream):
-        if not packet.size:
-            continue
-        stamp = packet.dts if is_avi else packet.pts
-        if may_restart and packet.dts is not None:
-            stamped &= previous is None or 0 <= (packet.dts - previous) * tick < _MAX_JUMP
-            previous = packet.dts
-        stamped &= stamp is not None
-        count, last = count + 1, max(last, stamp or 0)
-    if not stamped:
-        return _Extent(Timeline("count", 1 / rate, 0, step), count * step, count)
-    promised = float(stream.frames * tick) if is_avi else None
-    return _Extent(Timeline("dts" if is_avi else "pts", tick, 0, step, promised), float(last * tick) + step, count)
+def _is_mirrored(picture: av.VideoFrame) -> bool:
+    """A display matrix can flip as well as turn, which `rotation` does not tell."""
+    data = picture.side_data.get("DISPLAYMATRIX")
+    return data is not None and bool(np.linalg.det(np.frombuffer(bytes(data), np.int32).reshape(3, 3)[:2, :2]) < 0)
 
 
 def _creation_time(container: InputContainer) -> datetime | None:

@@ -8,8 +8,9 @@ A frame's time comes from one of three clocks, chosen once for the file:
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
@@ -25,8 +26,8 @@ from trackmine.sources.faults import MAX_PIXELS, Unusable, check_size
 _CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,ivf,obu,mxf,ogg,gif,yuv4mpegpipe"
 _LEAD_IN = 0.5  # seconds between the keyframe and the first wanted frame, in which timestamps and reordering settle
 _NUDGE = 1e-5  # seconds between frames that have one timestamp
-_SKIPPED_BYTES = 512  # more than any header between two packets
-_END_TOLERANCE = 0.5  # seconds by which a header may overstate the length of a sound file
+_MAX_HELD_PACKETS = 1000
+_SKIPPED_BYTES = 128  # more than any header between two packets
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,6 @@ class Timeline:
     """The clock at the first frame."""
     step: float
     """The usual seconds between frames."""
-    promised: float | None = None
-    """The timestamp, in seconds, that the header says the packets reach."""
 
 
 class Decoded(NamedTuple):
@@ -49,13 +48,17 @@ class Decoded(NamedTuple):
 
 class Damage(NamedTuple):
     time: float
-    cause: str
+    """That of the last frame before it."""
 
 
 @contextmanager
 def open_video(file: Location) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    options = {"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_PIXELS)}
-    with file.open() as handle, av.open(handle, "r", options=options, metadata_errors="ignore") as container:
+    options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_PIXELS)}
+    # FFmpeg reads a local file itself, since PyAV prints a traceback when a damaged one seeks out of bounds.
+    with (
+        nullcontext(f"file:{file.path}") if file.is_local else file.open() as source,
+        av.open(source, "r", options=options, metadata_errors="ignore") as container,
+    ):
         cover = av.stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & cover]
         if not streams or streams[0].codec_context is None:
@@ -63,6 +66,7 @@ def open_video(file: Location) -> Iterator[tuple[InputContainer, av.VideoStream]
         stream = streams[0]
         check_size(file, stream.codec_context.width, stream.codec_context.height)
         stream.codec_context.thread_count = 1
+        stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
         yield container, stream
 
 
@@ -71,97 +75,101 @@ def decode(file: Location, timeline: Timeline, start: float, stop: float) -> Ite
     lead = _LEAD_IN
     while True:
         with open_video(file) as (container, stream):
-            packets = _Packets(container, stream, timeline)
-            events = _decode(packets.near(start - lead) if start > lead else iter(packets), stream, timeline)
-            first = next((event for event in events if isinstance(event, Decoded)), None) if start > lead else None
-            # A seek lands late in files without an index, and nowhere past the end of a truncated one.
-            if start > lead and (first is None or first.time > start - _LEAD_IN / 2):
-                lead *= 4
-                continue
-            time = first.time if first else 0.0
+            seeks = start > lead
+            packets = _near(container, stream, timeline, start - lead) if seeks else _demux(container, stream, timeline)
+            events = _decode(packets, stream, timeline)
+            if seeks:
+                first = next((event for event in events if isinstance(event, Decoded)), None)
+                if first is None or first.time > start - _LEAD_IN / 2:
+                    lead *= 4  # a seek can land late, above all in a file without an index
+                    continue
             for event in events:
-                time = event.time
-                if time >= stop:
+                if event.time >= stop:
                     return
-                if time >= start:
+                if event.time >= start:
                     yield event
-            if packets.end_early() and start <= time + timeline.step:
-                yield Damage(time, f"is cut short: it ends at {time:.1f} s, before the length in its header")
             return
 
 
-class _Packets:
+def _demux(container: InputContainer, stream: av.VideoStream, timeline: Timeline) -> Iterator[av.Packet | None]:
     """The video's packets, with None where the demuxer lost some."""
+    count, block, position, latest, skipped = 0, None, 0, None, False
+    # Matroska's demuxer steps over damage to the next cluster without a word. It shows as a jump in bytes and time.
+    resynchronises = container.format.name == "matroska,webm"
+    try:
+        for packet in container.demux():
+            if not packet.size:
+                continue
+            if resynchronises and packet.pos is not None and packet.pos != block:  # laced packets share a block
+                skipped |= block is not None and packet.pos - position > _SKIPPED_BYTES
+                block = position = packet.pos
+            position += packet.size
+            if packet.stream.index != stream.index:
+                continue
+            if timeline.clock == "count":
+                packet.pts, packet.dts, count = None, count, count + 1
+            stamp = _stamp(packet, timeline) or 0
+            jumps = latest is not None and (stamp - latest) * timeline.tick > 1.5 * timeline.step
+            if skipped and jumps and packet.is_keyframe:
+                yield None
+            latest, skipped = stamp if latest is None else max(latest, stamp), False
+            yield packet
+    except av.FFmpegError:
+        yield None
 
-    def __init__(self, container: InputContainer, stream: av.VideoStream, timeline: Timeline) -> None:
-        self._container, self._stream, self._timeline = container, stream, timeline
-        self._reached = -math.inf
 
-    def __iter__(self) -> Iterator[av.Packet | None]:
-        count, position, latest, skipped = 0, None, None, False
-        # These demuxers step over damage without a word. It shows as a jump in both bytes and time.
-        resynchronises = self._container.format.name in ("matroska,webm", "avi")
-        try:
-            for packet in self._container.demux():
-                if not packet.size:
-                    continue
-                tick = float(packet.time_base or 0)
-                time = ((packet.dts or 0) if packet.pts is None else packet.pts) * tick
-                self._reached = max(self._reached, time + (packet.duration or 0) * tick)
-                if resynchronises and packet.pos is not None:
-                    skipped |= position is not None and packet.pos - position > _SKIPPED_BYTES
-                    position = packet.pos + packet.size
-                if packet.stream.index != self._stream.index:
-                    continue
-                if skipped and latest is not None and time - latest > 1.5 * self._timeline.step:
-                    yield None
-                latest, skipped = time if latest is None else max(latest, time), False
-                if self._timeline.clock == "count":
-                    packet.pts, packet.dts, count = None, count, count + 1
-                yield packet
-        except av.FFmpegError:
-            yield None
+def _near(
+    container: InputContainer, stream: av.VideoStream, timeline: Timeline, time: float
+) -> Iterator[av.Packet | None]:
+    """The packets from the last keyframe at or before a time, if the file allows."""
+    target = timeline.origin + math.floor(time / timeline.tick)
+    if timeline.clock != "count":
+        with suppress(av.FFmpegError):  # it is then read from the start
+            container.seek(target, stream=stream)
+    packets = _demux(container, stream, timeline)
+    group: list[av.Packet | None] = []
+    for packet in packets:
+        stamp = None if packet is None else _stamp(packet, timeline)
+        is_late = stamp is not None and stamp > target
+        if packet is not None and packet.is_keyframe and not (group and is_late):
+            group = [packet]
+        elif group:
+            group.append(packet)
+        if group and (is_late or len(group) > _MAX_HELD_PACKETS):
+            break
+    return chain(group, packets)
 
-    def near(self, time: float) -> Iterator[av.Packet | None]:
-        """From a keyframe at or before a time, if the file allows."""
-        target = self._timeline.origin + math.floor(time / self._timeline.tick)
-        if self._timeline.clock != "count":
-            with suppress(av.FFmpegError):  # it is then read from the start
-                self._container.seek(target, stream=self._stream)
-        packets = iter(self)
-        group: list[av.Packet | None] = []
-        for packet in packets:
-            stamp = None if packet is None else packet.pts if self._timeline.clock == "pts" else packet.dts
-            is_late = stamp is not None and stamp > target
-            if packet is not None and packet.is_keyframe and not (group and is_late):
-                group = [packet]
-            elif group:
-                group.append(packet)
-            if group and is_late:
-                break
-        return chain(group, packets)
 
-    def end_early(self) -> bool:
-        return self._timeline.promised is not None and self._reached < self._timeline.promised - _END_TOLERANCE
+def _stamp(item: av.Packet | av.VideoFrame, timeline: Timeline) -> int | None:
+    return item.pts if timeline.clock == "pts" else item.dts
 
 
 def _decode(
     packets: Iterator[av.Packet | None], stream: av.VideoStream, timeline: Timeline
 ) -> Iterator[Decoded | Damage]:
-    time = -math.inf
-    for packet in chain(packets, [av.Packet()]):
-        try:
-            pictures = stream.codec_context.decode(packet if packet.size else None) if packet is not None else []
-            damaged = packet is None or packet.is_corrupt
-        except av.FFmpegError:
-            pictures, damaged = [], True
+    time, has_begun = -math.inf, False
+    awaited: deque[int] = deque(maxlen=_MAX_HELD_PACKETS)  # the timestamps of packets that have given no frame yet
+    for packet in chain(packets, [av.Packet()]):  # an empty packet drains the decoder
+        pictures, damaged = [], packet is None or packet.is_corrupt
+        if packet is not None:
+            has_begun |= packet.is_keyframe
+            if timeline.clock == "pts" and packet.pts is not None:
+                awaited.append(packet.pts)
+            try:
+                pictures = stream.codec_context.decode(packet if packet.size else None)
+            except av.FFmpegError:
+                damaged = True
         for picture in pictures:
-            stamp = picture.pts if timeline.clock == "pts" else picture.dts
-            if stamp is not None:
+            if (stamp := _stamp(picture, timeline)) is not None:
+                passed = [pts for pts in awaited if pts <= stamp]
+                for pts in passed:
+                    awaited.remove(pts)
+                # Some decoders drop what they cannot decode. One spare packet is a second field or a hidden frame.
+                damaged |= len(passed) > 2 and time > -math.inf
                 time = max(float((stamp - timeline.origin) * timeline.tick), time + _NUDGE)
             else:
                 time = round(time + timeline.step, 9) if time > -math.inf else 0.0
             damaged |= picture.is_corrupt
             yield Decoded(time, picture)
-        if damaged:
-            yield Damage(max(time, 0.0), f"is damaged near {max(time, 0.0):.1f} s")
+        if damaged and has_begun:  # a broadcast stream may be recorded from between two keyframes
+            yield Damage(max(time, 0.0))
