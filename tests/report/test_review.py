@@ -4,12 +4,13 @@ from functools import partial
 from http.client import HTTPConnection
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import pytest
 from playwright.sync_api import expect
 
 import trackmine
-from tests.runs import Thing, build_run, street
+from tests.runs import Thing, build_run, street, write_rows
 from trackmine import TrackmineError
 
 JUNK = json.dumps({"verdict": "junk", "tracks": ["a0"]})
@@ -130,6 +131,13 @@ def test_requests_that_are_not_the_pages_own_are_refused(run, url):
         assert status("/api/edit", body, Origin=own) == 400
     assert edited(run) == {}
     assert status("/api/edit", JUNK, Origin=own) == 200
+
+
+def test_a_cluster_means_what_the_page_shows_after_the_run_is_clustered_again(run, url):
+    write_rows(run, "clusters", "clusters", [{"track_id": "odd0", "cluster": 1}])
+    body = json.dumps({"verdict": "junk", "groups": ["cluster:1"]}).encode()
+    urlopen(Request(url + "api/edit", body, {"Origin": url.rstrip("/")})).close()
+    assert edited(run) == dict.fromkeys(["b0", "b1", "b2", "b3"], "junk")
 
 
 def test_a_port_in_use_is_explained(run, url):

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import sys
+from typing import Any
 
 from trackmine.errors import TrackmineError
 
@@ -14,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("name", metavar="NAME", nargs="?", help="What the tracks are.")
     which = parser.add_argument_group("which tracks")
-    many = {"action": "extend", "nargs": "+", "default": []}
+    many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     which.add_argument("--cluster", metavar="N", type=int, help="A cluster. Several are merged by the name.", **many)
     which.add_argument("--tracks", "--track", metavar="ID", help="Track ids.", **many)
     which.add_argument("--where", metavar="CONDITION", help="SQL on the columns of tracks, categories and clusters.")

@@ -78,7 +78,8 @@ def _candidates(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[int, Ca
         SELECT place, sequence, times, classes
         FROM (SELECT place, list_sort(list(time)) AS times FROM (SELECT DISTINCT place, time FROM sightings) GROUP BY 1)
         JOIN (SELECT sequence, row_number() OVER (ORDER BY sequence) AS place FROM sequences) USING (place)
-        JOIN (SELECT sequence, list(DISTINCT category) AS classes FROM exported WHERE chosen GROUP BY 1) USING (sequence)
+        JOIN (SELECT sequence, list(DISTINCT category) AS classes FROM exported WHERE chosen GROUP BY 1)
+        USING (sequence)
         ORDER BY place
         """
     )

@@ -62,7 +62,7 @@ def _hold_out(candidates: list[Candidate], share: float, keep_classes: bool) -> 
 
 
 def _cut_in_time(times: np.ndarray, settings: ExportSettings) -> Cut:
-    """The last frames validate. A sequence trains whole if the gap would leave it fewer frames to train on than that."""
+    """The last frames validate. A sequence trains whole if the gap would leave it too little to train on."""
     held_out = max(1, round(settings.val_share * len(times)))
     cut = Cut(times[-held_out] - settings.gap, times[-held_out])
     enough = min(held_out, (len(times) - held_out) / 2)

@@ -34,12 +34,21 @@ def hue(category: str | None, cluster: int | None) -> int | None:
 
 
 class Catalogue:
-    """It keeps one row a track in the table `cards`, on a connection of the run."""
+    """It keeps one row a track in the table `cards`, on a connection of the run.
+
+    It holds the tracks and clusters as they were at its start, so that a cluster's number means what the page shows
+    even if the run is clustered again meanwhile.
+    """
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         connection.execute(
             f"""
+            SET parquet_metadata_cache = true;
+            ALTER VIEW tracks RENAME TO stored_tracks;
+            ALTER VIEW clusters RENAME TO stored_clusters;
+            CREATE TABLE tracks AS SELECT * EXCLUDE (crop) FROM stored_tracks;
+            CREATE TABLE clusters AS FROM stored_clusters;
             CREATE TABLE cards AS
             SELECT track_id, sequence, label, score, first_frame, last_frame, frame_count,
                 representative_frame AS frame, cluster, outlier_score, rare_rank, rare_repeats, name, verdict, category

@@ -16,7 +16,8 @@ def placements(connection: duckdb.DuckDBPyConnection) -> dict[str, Json]:
     rows = connection.sql(
         """
         WITH shown AS (SELECT track_id, sequence, frame FROM cards SEMI JOIN wanted USING (track_id))
-        SELECT track_id, time, width / height, [round(share::DOUBLE, 4) FOR share IN [x1 / width, y1 / height, x2 / width, y2 / height]]
+        SELECT track_id, time, width / height,
+            [round(share::DOUBLE, 4) FOR share IN [x1 / width, y1 / height, x2 / width, y2 / height]]
         FROM observations JOIN shown USING (track_id, sequence, frame) JOIN frames USING (sequence, frame)
         """
     )
@@ -28,7 +29,7 @@ def placements(connection: duckdb.DuckDBPyConnection) -> dict[str, Json]:
 
 def crops(connection: duckdb.DuckDBPyConnection, among: str) -> Iterator[tuple[str, bytes]]:
     """The representative crop of each track in a table or view."""
-    sql = f"SELECT track_id, crop FROM tracks SEMI JOIN {among} USING (track_id) WHERE crop IS NOT NULL"
+    sql = f"SELECT track_id, crop FROM stored_tracks SEMI JOIN {among} USING (track_id) WHERE crop IS NOT NULL"
     for batch in select(connection, sql):
         yield from zip(batch["track_id"].to_pylist(), batch["crop"].to_pylist(), strict=True)
 

@@ -16,7 +16,7 @@ from trackmine.report.pictures import placements
 from trackmine.report.static import saved_video
 from trackmine.report.suggestions import Suggestion, find_suggestions
 from trackmine.store.embeddings import embedding_matrix
-from trackmine.store.names import Decision, Verdict, record, undo
+from trackmine.store.names import Decision, Verdict, record_with, undo
 from trackmine.store.run import Run
 from trackmine.store.selection import tracks_of_cluster
 
@@ -96,7 +96,8 @@ class Session:
                 tracks.update(card["track_id"] for card in self.cards(self._members(key)) if not card["verdict"])
             else:
                 tracks.update(self._members(key))
-        edit = record(self._run, (Decision(track, request.verdict, request.name) for track in tracks))
+        decisions = (Decision(track, request.verdict, request.name) for track in tracks)
+        edit = record_with(self._connection, self._run, decisions)
         return asdict(edit) | {"pages": self._pages()}
 
     def undo(self) -> Json:

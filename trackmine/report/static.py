@@ -44,10 +44,10 @@ def write_report(run: Run, settings: ReportSettings) -> str | None:
         _write_pictures(run, ((cards[track]["crop"], crop) for track, crop in crops(connection, "wanted")))
         _write_pictures(run, ((_picture_path("frames", *key), jpeg) for *key, jpeg in thumbnails(connection)))
         content = {"live": False, "pages": pages, "members": members, "cards": cards, "map": map_places(connection)}
-        content["video"] = _video(run, catalogue, settings.video_seconds)
-    (folder.root / PAGE).write_bytes(render_page(content | run_facts(run)), run.staging)
-    folder.keep_only(paths | ({VIDEO, CHAPTERS} if "url" in content["video"] else set()))
-    return content["video"].get("note")
+        video = _video(run, catalogue, settings.video_seconds)
+    (folder.root / PAGE).write_bytes(render_page(content | run_facts(run) | {"video": video}), run.staging)
+    folder.keep_only(paths | ({VIDEO, CHAPTERS} if "url" in video else set()))
+    return video.get("note")
 
 
 def saved_video(run: Run) -> Json:

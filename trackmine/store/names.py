@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import duckdb
 import pyarrow as pa
 
 from trackmine.errors import TrackmineError
@@ -48,38 +49,41 @@ def clean_name(name: str) -> str:
 
 def record(run: Run, decisions: Iterable[Decision]) -> Edit:
     """Save decisions as one edit. Those that would change nothing are left out, so repeating an edit is harmless."""
-    distinct = set(decisions)
-    spellings = {name: clean_name(name) for name in {decision.name for decision in distinct} if name is not None}
-    rows = [(track, verdict, spellings.get(name or "")) for track, verdict, name in distinct]
     with run.connect() as connection:
-        connection.register("asked", pa.table(list(zip(*rows, strict=True)) or [[]] * 3, schema=_DECISIONS))
-        if absent := connection.sql(
-            "SELECT track_id FROM asked ANTI JOIN tracks USING (track_id) ORDER BY 1"
-        ).fetchall():
-            others = f", nor {len(absent) - 1} more of those given" if absent[1:] else ""
-            raise TrackmineError(f"{run.root} has no track {absent[0][0]!r}{others}; nothing was saved")
-        changes = connection.sql(
-            """
-            WITH wanted AS (
-                SELECT DISTINCT track_id, asked.verdict, tracks.sequence, representative_frame AS frame,
-                    coalesce(asked.name, CASE WHEN asked.verdict = 'rejected' THEN category END) AS name
-                FROM asked JOIN categories AS now USING (track_id) JOIN tracks USING (track_id)
-                WHERE CASE asked.verdict
-                    WHEN 'named' THEN asked.name IS DISTINCT FROM now.name
-                    WHEN 'junk' THEN now.verdict IS DISTINCT FROM 'junk'
-                    WHEN 'cleared' THEN now.verdict IS NOT NULL
-                    ELSE coalesce(NOT list_contains(rejected, coalesce(asked.name, category)), now.verdict IS NULL)
-                END
-            ), boxes AS (
-                SELECT track_id, frame, x1, y1, x2, y2 FROM observations SEMI JOIN wanted USING (track_id, sequence, frame)
-            )
-            FROM wanted LEFT JOIN boxes USING (track_id, frame) ORDER BY track_id
-            """
-        ).to_arrow_table()
+        return record_with(connection, run, decisions)
+
+
+def record_with(connection: duckdb.DuckDBPyConnection, run: Run, decisions: Iterable[Decision]) -> Edit:
+    """The same, on a connection that is open already and has the current names."""
+    distinct = list(set(decisions))
+    spellings = {name: clean_name(name) for name in {decision.name for decision in distinct} if name is not None}
+    tracks, verdicts, names = zip(*distinct, strict=True) if distinct else ((), (), ())
+    connection.register("asked", pa.table([tracks, verdicts, [spellings.get(n) for n in names]], schema=_DECISIONS))
+    if absent := connection.sql("SELECT track_id FROM asked ANTI JOIN tracks USING (track_id) ORDER BY 1").fetchall():
+        others = f", nor {len(absent) - 1} more of those given" if absent[1:] else ""
+        raise TrackmineError(f"{run.root} has no track {absent[0][0]!r}{others}; nothing was saved")
+    changes = connection.sql(
+        """
+        WITH wanted AS (
+            SELECT DISTINCT track_id, asked.verdict, tracks.sequence, representative_frame AS frame,
+                coalesce(asked.name, CASE WHEN asked.verdict = 'rejected' THEN category END) AS name
+            FROM asked JOIN categories AS now USING (track_id) JOIN tracks USING (track_id)
+            WHERE CASE asked.verdict
+                WHEN 'named' THEN asked.name IS DISTINCT FROM now.name
+                WHEN 'junk' THEN now.verdict IS DISTINCT FROM 'junk'
+                WHEN 'cleared' THEN now.verdict IS NOT NULL
+                ELSE coalesce(NOT list_contains(rejected, coalesce(asked.name, category)), now.verdict IS NULL)
+            END
+        ), boxes AS (
+            SELECT track_id, frame, x1, y1, x2, y2 FROM observations SEMI JOIN wanted USING (track_id, sequence, frame)
+        )
+        FROM wanted LEFT JOIN boxes USING (track_id, frame) ORDER BY track_id
+        """
+    ).to_arrow_table()
     if len(changes):
         run.edits.append(changes)
     changed = len(changes["track_id"].unique())
-    return Edit(changed, len({row[0] for row in rows}) - changed)
+    return Edit(changed, len(set(tracks)) - changed)
 
 
 def undo(run: Run) -> Edit:
