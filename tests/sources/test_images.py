@@ -75,6 +75,13 @@ def test_a_replaced_uncompressed_frame_is_noticed_though_its_size_is_the_same(tm
     assert only(tmp_path).fingerprint != before.fingerprint
 
 
+def test_a_folder_with_no_readable_frame_is_refused_before_any_work(tmp_path):
+    for name in ("1.png", "2.png"):
+        (tmp_path / name).write_text("not a picture")
+    with pytest.raises(TrackmineError, match=r"no frame that can be read: 1\.png"):
+        find(tmp_path)
+
+
 def test_a_broken_link_and_a_pipe_are_named(tmp_path):
     write_images(tmp_path, PICTURES[:2])
     (tmp_path / "2.png").symlink_to(tmp_path / "gone.png")

@@ -42,6 +42,8 @@ def find_sequences(
     found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
     found = [*_problems(found), *(_with_mask(sequence, mask) for sequence in _distinct(_sequences(found)))]
     sequences, problems = _sequences(found), _problems(found)
+    if unreadable := _unless_any_is_readable(sequences):
+        sequences, problems = [], problems + unreadable
     if not sequences:
         named = [f"{problem.uri}: {problem.cause}" for problem in problems[:_NAMED_PROBLEMS]]
         more = [f"and {len(problems) - len(named)} more"] if len(problems) > len(named) else []
@@ -112,6 +114,19 @@ def _with_mask(sequence: Sequence, fallback: Location | None) -> Found:
         return sequence.model_copy(update={"ignore": pack_mask(read_mask(file), size, sequence, file)})
     except Unusable as fault:
         return fault.problem
+
+
+def _unless_any_is_readable(sequences: list[Sequence]) -> list[Problem]:
+    """It stops at the first good frame, since opening a frame of every sequence would slow planning."""
+    problems = []
+    for sequence in sequences:
+        try:
+            frame_size(open_source(sequence), Location(sequence.uri))
+        except Unusable as fault:
+            problems.append(fault.problem)
+        else:
+            return []
+    return problems
 
 
 def _sequences(found: list[Found]) -> list[Sequence]:

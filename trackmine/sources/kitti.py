@@ -159,6 +159,8 @@ class _WithOxts(Stills):
             return file, file.read_bytes().decode("utf-8-sig", "replace").strip()
         except FileNotFoundError:
             return file, ""
+        except OSError as error:
+            return file, str(error.strerror)  # it is named as a bad packet
 
     @cached_property
     def _lines(self) -> list[str] | None:

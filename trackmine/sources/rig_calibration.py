@@ -100,13 +100,18 @@ def _read_entries(file: Location) -> dict[str, np.ndarray]:
     if file.filesystem.size(file.path) > _MAX_BYTES:
         raise Unusable(file, f"is past the limit of {_MAX_BYTES >> 20} MiB for a calibration; keep only its matrices")
     try:
-        text = file.read_bytes().decode("utf-8-sig").lstrip()
+        text = "\n".join(file.read_bytes().decode("utf-8-sig").lstrip().splitlines())
         storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         root = storage.root()
         names = root.keys()
         return {re.sub("[ _-]", "", name.lower()): np.array(_numbers(root.getNode(name)), float) for name in names}
-    except (cv2.error, SystemError, UnicodeError, RecursionError):
-        raise Unusable(file, "cannot be read; write it with cv2.FileStorage, as YAML, XML or JSON in UTF-8") from None
+    except OSError as error:
+        raise Unusable(file, f"cannot be read: {error.strerror or error}") from None
+    except (cv2.error, SystemError, UnicodeError, RecursionError) as error:
+        fault = re.search(r"\(([0-9]+)\): (.+?)'?$", str(error.__cause__ or error).strip())
+        detail = f" (line {fault[1]}: {fault[2]})" if fault else ""
+        advice = "write it with cv2.FileStorage, as YAML, XML or JSON in UTF-8"
+        raise Unusable(file, f"cannot be read{detail}; {advice}") from None
 
 
 def _numbers(node: Any) -> list[float]:

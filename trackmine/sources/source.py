@@ -26,7 +26,10 @@ class Source(Protocol):
 
 def frame_size(source: Source, where: Location) -> Size:
     """Of its first frame that can be read."""
+    first = None
     for item in source.frames(0.0, math.inf):
         if isinstance(item, Frame):
             return item.width, item.height
-    raise Unusable(where, "has no frame that can be read; replace or remove it")
+        first = first or item
+    example = f": {Location(first.uri).name} {first.cause}" if first else "; replace or remove it"
+    raise Unusable(where, f"has no frame that can be read{example}")
