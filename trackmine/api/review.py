@@ -12,6 +12,7 @@ from trackmine.report.server import ReviewServer
 from trackmine.report.session import Session
 from trackmine.report.static import FOLDER, VIDEO
 from trackmine.schemas.settings.report import ReviewSettings
+from trackmine.store.embedders import require_one_embedder
 from trackmine.store.run import Run, open_run
 
 
@@ -19,6 +20,7 @@ from trackmine.store.run import Run, open_run
 def review(run: PathOrUrl | Run, **settings: Any) -> Iterator[str]:
     """Serve the editable gallery on loopback while the `with` block runs, and give its address."""
     chosen, opened = ReviewSettings.parse(settings), open_run(run)
+    require_one_embedder(opened)
     with ReviewServer(chosen.port) as server, opened.connect() as connection:
         server.session, server.video = Session(opened, Catalogue(connection)), opened.root / FOLDER / VIDEO
         with shelve_crops(connection) as server.shelf:

@@ -52,5 +52,7 @@ def map_places(connection: duckdb.DuckDBPyConnection) -> dict[str, tuple[float, 
     if not len(tracks):
         return {}
     rows, places = map_tracks(embedding_matrix(tracks["embedding"]), tracks["cluster"].to_numpy())
+    low, extent = places.min(0), np.ptp(places, axis=0)
+    places = np.divide(places - low, extent, out=np.full_like(places, 0.5), where=extent > 0)  # fill the page
     track_ids = tracks["track_id"].take(rows).to_pylist()
     return {track: (x, y) for track, (x, y) in zip(track_ids, np.round(places.astype(float), 4).tolist(), strict=True)}

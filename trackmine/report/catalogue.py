@@ -14,6 +14,7 @@ from trackmine.store.selection import DESCRIBED_SQL
 Json = dict[str, Any]
 
 GOLDEN_ANGLE = 137.5  # degrees of hue between one cluster and the next, which keeps any run of them far apart
+_HUES = {"car": 200, "person": 345, "bicycle": 52, "truck": 270, "bus": 22, "motorcycle": 160}  # often seen together
 
 # A group's key is its kind, or `kind:value`. Each kind has a condition on `cards`, and an order.
 _KINDS = {
@@ -29,7 +30,7 @@ _TITLES = {"rare": "Rare finds", "loose": "In no cluster", "junk": "Junk"}
 def hue(category: str | None, cluster: int | None) -> int | None:
     """One colour for a category, or else for a cluster, on every page and in the video."""
     if category is not None:
-        return zlib.crc32(category.encode()) % 360
+        return _HUES.get(category, zlib.crc32(category.encode()) % 360)
     return None if cluster is None or cluster < 0 else round(cluster * GOLDEN_ANGLE + 30) % 360
 
 

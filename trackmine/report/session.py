@@ -15,7 +15,7 @@ from trackmine.report.page import render_page
 from trackmine.report.pictures import placements
 from trackmine.report.static import saved_video
 from trackmine.report.suggestions import Suggestion, find_suggestions
-from trackmine.store.embeddings import embedding_matrix
+from trackmine.store.embeddings import read_run_embeddings
 from trackmine.store.names import Decision, Verdict, record_with, undo
 from trackmine.store.run import Run
 from trackmine.store.selection import tracks_of_cluster
@@ -130,5 +130,5 @@ class Session:
 
     @cached_property
     def _index(self) -> TrackIndex:
-        rows = self._connection.sql("FROM embeddings SEMI JOIN cards USING (track_id)").to_arrow_table()
-        return TrackIndex(rows["track_id"].to_pylist(), embedding_matrix(rows["embedding"]))
+        tracks = read_run_embeddings(self._run)
+        return TrackIndex(tracks.columns["track_id"].to_pylist(), tracks.embeddings)

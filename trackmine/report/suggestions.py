@@ -5,6 +5,7 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
+from trackmine.store.embedders import require_one_embedder
 from trackmine.store.embeddings import embedding_matrix
 from trackmine.store.run import Run
 
@@ -28,6 +29,7 @@ def find_suggestions(run: Run) -> list[Suggestion]:
 
     Junk, rejected tracks and the oracle's classes are examples too, of what a name is not.
     """
+    require_one_embedder(run)
     examples = run.query(
         f"""
         SELECT name, embedding FROM embeddings JOIN (

@@ -115,7 +115,7 @@ def _draw_track(
     pen: ImageDraw.ImageDraw, font: ImageFont.FreeTypeFont, category: str | None, cluster: int | None, box: list[float]
 ) -> None:
     degrees = hue(category, cluster)
-    red, green, blue = (1, 1, 1) if degrees is None else colorsys.hls_to_rgb(degrees / 360, 0.62, 0.85)
+    red, green, blue = (1, 1, 1) if degrees is None else colorsys.hls_to_rgb(degrees / 360, 0.66, 0.85)
     colour = (round(255 * red), round(255 * green), round(255 * blue))
     pen.rectangle(box, outline=colour, width=1 if degrees is None else 2)
     if degrees is not None:

@@ -7,9 +7,19 @@ const lead = (text) => element("p.lead", {}, text);
 const lastRows = new Map();
 
 const TABS = [
-  { page: "clusters", title: "Clusters", count: () => content.pages.clusters.filter(isCluster).length, make: clustersPage },
+  {
+    page: "clusters",
+    title: "Clusters",
+    count: () => content.pages.clusters.filter(isCluster).length,
+    make: clustersPage,
+  },
   { page: "rare", title: "Rare finds", count: () => total(content.pages.rare), make: rarePage },
-  { page: "categories", title: "Categories", count: () => content.pages.categories.filter(isOneKind).length, make: categoriesPage },
+  {
+    page: "categories",
+    title: "Categories",
+    count: () => content.pages.categories.filter(isOneKind).length,
+    make: categoriesPage,
+  },
   live && { page: "suggested", title: "Suggested", make: suggestedPage },
   { page: "map", title: "Map", make: mapPage },
   { page: "video", title: "Video", make: videoPage },
@@ -36,14 +46,24 @@ function categoriesPage() {
 function rarePage() {
   const [group] = content.pages.rare;
   if (!group) return notice("No rare finds", "trackmine cluster lists the tracks that are unlike the others here.");
-  return gridPage(group, lead("Kinds too scarce to form a cluster, by novelty and track quality. +2 stands for two repeats."));
+  return gridPage(
+    group,
+    lead("Kinds too scarce to form a cluster, by novelty and track quality. +2 stands for two repeats."),
+  );
 }
 
 async function suggestedPage() {
   await saving.queue;
-  content.pages.suggested = await ask("api/suggested");
-  const empty = notice("No suggestions", "Once you have named some tracks, unknown tracks that look like them are listed here.");
-  return listing("suggested", "Unknown tracks that look like ones you named. Drop the wrong ones, then accept the rest.", empty);
+  setPages({ suggested: await ask("api/suggested") });
+  const empty = notice(
+    "No suggestions",
+    "Once you have named some tracks, unknown tracks that look like them are listed here.",
+  );
+  return listing(
+    "suggested",
+    "Unknown tracks that look like ones you named. Drop the wrong ones, then accept the rest.",
+    empty,
+  );
 }
 
 async function mapPage(view) {
@@ -102,7 +122,11 @@ function paintChrome() {
   if (!live) return fill(byId("tools"), "To name these, run ", element("code", {}, "trackmine review"));
   const clusters = content.pages.clusters.filter(isCluster);
   const done = clusters.filter((group) => group.open * 2 < group.size).length;
-  const [kind, text] = saving.pending ? ["busy", "Saving…"] : saving.failed ? ["error", "Not saved"] : ["saved", "Saved"];
+  const [kind, text] = saving.pending
+    ? ["busy", "Saving…"]
+    : saving.failed
+      ? ["error", "Not saved"]
+      : ["saved", "Saved"];
   fill(
     byId("tools"),
     clusters.length > 0 && element("span.progress", {}, `${figure(done)} of ${figure(clusters.length)} done`),

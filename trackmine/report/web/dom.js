@@ -15,7 +15,7 @@ function fill(node, ...children) {
   return node;
 }
 
-const colour = (hue) => (hue === null ? "#8b93a1" : `hsl(${hue} 85% 62%)`);
+const colour = (hue) => (hue === null ? "#8b93a1" : `hsl(${hue} 85% 66%)`);
 const figure = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));

@@ -24,7 +24,7 @@ function send(path, body, describe) {
 async function catchUp(pages) {
   const keys = () => String(content.pages[state.view.page]?.map((group) => group.key).sort());
   const before = keys();
-  Object.assign(content.pages, pages);
+  setPages(pages);
   const shown = (state.view.map?.points ?? allTiles()).map(({ card }) => card.track_id);
   (await ask("api/cards", shown)).forEach(remember);
   if (before === keys()) return;
@@ -40,7 +40,9 @@ function editTracks(edit, describe) {
 
 function editGroups(groups, edit, describe) {
   const row = state.tile?.closest(".row");
-  if (groups.includes(findGroup(row?.group.key)) && isCluster(row.group)) moveTo(row.nextElementSibling?.querySelector(".tile"));
+  if (isCluster(row?.group) && groups.at(-1).key === row.group.key) {
+    moveTo(row.nextElementSibling?.querySelector(".tile"));
+  }
   send("api/edit", { ...edit, groups: groups.map((group) => group.key) }, describe);
 }
 
@@ -48,8 +50,14 @@ function askName(title, shown, suggestion, save) {
   const [dialog, input] = [byId("naming"), byId("naming-input")];
   const names = content.pages.categories.filter((group) => group.key !== "junk");
   fill(byId("naming-title"), title);
-  fill(byId("naming-crops"), shown.slice(0, 8).map((card) => element("img", { src: source.crop(card), alt: "" })));
-  fill(byId("naming-names"), names.map((group) => element("option", { value: group.title })));
+  fill(
+    byId("naming-crops"),
+    shown.slice(0, 8).map((card) => element("img", { src: source.crop(card), alt: "" })),
+  );
+  fill(
+    byId("naming-names"),
+    names.map((group) => element("option", { value: group.title })),
+  );
   byId("naming-cancel").onclick = () => dialog.close();
   input.value = suggestion ?? "";
   input.form.onsubmit = (event) => {
@@ -69,8 +77,11 @@ function nameGroups(groups) {
       .filter((tile) => tile.group.key === key)
       .slice(0, 8 / groups.length),
   );
-  askName(title, shown.map((tile) => tile.card), groups.map(nameOf).findLast(Boolean), (name) =>
-    editGroups(groups, { verdict: "named", name }, (tracks) => `Named ${tracks} “${name}”`),
+  askName(
+    title,
+    shown.map((tile) => tile.card),
+    groups.map(nameOf).findLast(Boolean),
+    (name) => editGroups(groups, { verdict: "named", name }, (tracks) => `Named ${tracks} “${name}”`),
   );
 }
 

@@ -2,8 +2,17 @@
 
 function table(columns, rows) {
   const line = (tag, cells) =>
-    element("tr", {}, cells.map((cell, index) => element(tag, { className: index > 1 ? "number" : "" }, cell)));
-  return element("table", {}, line("th", columns), rows.map((row) => line("td", row)));
+    element(
+      "tr",
+      {},
+      cells.map((cell, index) => element(tag, { className: index > 1 ? "number" : "" }, cell)),
+    );
+  return element(
+    "table",
+    {},
+    line("th", columns),
+    rows.map((row) => line("td", row)),
+  );
 }
 
 function statisticsPage() {
@@ -49,6 +58,7 @@ function videoPage() {
   const jumps = chapters.map(({ sequence, at, from, to }) =>
     button(`${sequence} · ${clock(from)}–${clock(to)}`, "", () => (video.currentTime = at)),
   );
-  const key = "A box is labelled with its category, or with # and its cluster. White boxes are unknown and in no cluster.";
+  const key =
+    "A box is labelled with its category, or with # and its cluster. White boxes are unknown and in no cluster.";
   return element("div.facts", {}, element("p.lead", {}, note ?? key), video, element("div.actions", {}, jumps));
 }

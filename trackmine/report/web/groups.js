@@ -22,7 +22,8 @@ function paintHeading(heading) {
   if (group.named && group.named < group.size) details.push(`${figure(group.named)} named`);
   if (group.junk) details.push(`${figure(group.junk)} junk`);
   const partners = content.pages.clusters.filter((other) => group.name && other.name === group.name && other !== group);
-  if (partners.length) details.push(`merged with ${partners.length > 1 ? counted(partners.length, "cluster") : partners[0].title}`);
+  if (partners.length)
+    details.push(`merged with ${partners.length > 1 ? counted(partners.length, "cluster") : partners[0].title}`);
   if (source.reach(group) < group.size) details.push(`the first ${figure(source.reach(group))} shown`);
   heading.classList.toggle("merging", state.merging?.key === group.key);
   fill(
@@ -61,7 +62,11 @@ async function endless(page, more) {
 async function makeRow(group) {
   const members = await source.members(group.key, 0, ROW_TRACKS);
   const open = () => go(`${state.view.page}/${encodeURIComponent(group.key)}`);
-  const strip = element("div.strip", { role: "listbox", ariaLabel: group.title }, members.map((c) => makeTile(c, group)));
+  const strip = element(
+    "div.strip",
+    { role: "listbox", ariaLabel: group.title },
+    members.map((c) => makeTile(c, group)),
+  );
   const row = element("section.row", { group, open }, groupHeading(group, button("Open", "Enter", open)), strip);
   row.dataset.group = group.key;
   return row;
@@ -77,7 +82,9 @@ async function rowsPage(groups, lead, upTo) {
     list.append(...(await Promise.all(shown.slice(start, Math.max(start, upTo) + ROWS_AT_ONCE).map(makeRow))));
     if (list.children.length < shown.length) return true;
     if (shown.length < groups.length) {
-      page.append(element("p.lead", {}, `trackmine review shows ${counted(groups.length - shown.length, "more group")}.`));
+      page.append(
+        element("p.lead", {}, `trackmine review shows ${counted(groups.length - shown.length, "more group")}.`),
+      );
     }
     return false;
   });

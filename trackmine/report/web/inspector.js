@@ -35,7 +35,8 @@ function paintInspector() {
   document.body.classList.toggle("inspecting", Boolean(card));
   if (!card) return;
   const { track_id: track, sequence } = card;
-  const moments = card.moments?.length > 1 ? card.moments.map((frame) => address("moment", { sequence, track, frame })) : [];
+  const moments =
+    card.moments?.length > 1 ? card.moments.map((frame) => address("moment", { sequence, track, frame })) : [];
   const standing = { named: "named by you", rejected: "dropped by you", junk: "marked by you" }[card.verdict];
   const link = element("a", { href: `#clusters/cluster%3A${card.cluster}` }, `Cluster ${card.cluster}`);
   const facts = {
@@ -51,7 +52,11 @@ function paintInspector() {
   fill(
     byId("inspector"),
     Object.assign(inFrame(card), { onclick: enlarge, title: "Enlarge (f)" }),
-    element("div.moments", {}, (moments.length ? moments : [source.crop(card)]).map((src) => element("img", { src, alt: "" }))),
+    element(
+      "div.moments",
+      {},
+      (moments.length ? moments : [source.crop(card)]).map((src) => element("img", { src, alt: "" })),
+    ),
     element(
       "div.heading",
       {},
@@ -59,7 +64,11 @@ function paintInspector() {
       element("h2", {}, card.verdict === "junk" ? "Junk" : (card.category ?? "Unknown")),
       element("span.details", {}, standing ?? (card.label && "labelled by the oracle")),
     ),
-    element("dl", {}, listed.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)])),
+    element(
+      "dl",
+      {},
+      listed.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]),
+    ),
     live && trackButtons(),
   );
 }

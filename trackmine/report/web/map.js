@@ -104,21 +104,25 @@ class TrackMap {
     point.image ??= element("img", { src: source.crop(point.card), onload: () => this.redraw() });
     const { naturalWidth, naturalHeight } = point.image;
     if (!naturalWidth) return;
-    const [width, height] = [naturalWidth, naturalHeight].map((n) => (n * side) / Math.max(naturalWidth, naturalHeight));
+    const [width, height] = [naturalWidth, naturalHeight].map(
+      (n) => (n * side) / Math.max(naturalWidth, naturalHeight),
+    );
     pen.fillStyle = outline;
     pen.fillRect(x - width / 2 - 2, y - height / 2 - 2, width + 4, height + 4);
     pen.drawImage(point.image, x - width / 2, y - height / 2, width, height);
   }
 
   drawLabels(pen, visible) {
-    const caption = ({ category, cluster }) => category ?? (cluster >= 0 && cluster !== null ? `Cluster ${cluster}` : "");
+    const caption = ({ category, cluster }) =>
+      category ?? (cluster >= 0 && cluster !== null ? `Cluster ${cluster}` : "");
     const groups = [...Map.groupBy(visible, ([point]) => caption(point.card))].filter(([text]) => text);
     const taken = [];
     Object.assign(pen, { font: "600 12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
     for (const [text, own] of groups.sort((a, b) => b[1].length - a[1].length).slice(0, MAP_LABELS)) {
       const [x, middle] = [0, 1].map((axis) => own.map(([, at]) => at[axis]).sort((a, b) => a - b)[own.length >> 1]);
       const [y, width] = [middle - MAP_CELL / 2 - 8, pen.measureText(text).width + 14];
-      if (taken.some((other) => Math.abs(other.x - x) < (other.width + width) / 2 && Math.abs(other.y - y) < 22)) continue;
+      if (taken.some((other) => Math.abs(other.x - x) < (other.width + width) / 2 && Math.abs(other.y - y) < 22))
+        continue;
       taken.push({ x, y, width });
       pen.fillStyle = "#0d0f13e0";
       pen.fillRect(x - width / 2, y - 10, width, 20);

@@ -28,7 +28,8 @@ const served = {
   picture: ({ sequence, frame }) => address("frame", { sequence, frame }),
   reach: (group) => group.size,
   members: async (key, offset, limit) => (await ask(address("api/group", { key, offset, limit }))).map(remember),
-  place: async (card) => card.moments || Object.assign(card, await ask(address("api/detail", { track: card.track_id }))),
+  place: async (card) =>
+    card.moments || Object.assign(card, await ask(address("api/detail", { track: card.track_id }))),
   async map() {
     const answer = await ask("api/map");
     answer.cards.forEach(remember);
@@ -47,7 +48,12 @@ const embedded = {
 
 const source = live ? served : embedded;
 
-const findGroup = (key) =>
-  Object.values(content.pages)
-    .flat()
-    .find((group) => group.key === key);
+let groupsByKey;
+const findGroup = (key) => groupsByKey.get(key);
+
+function setPages(pages) {
+  const groups = Object.values(Object.assign(content.pages, pages)).flat();
+  groupsByKey = new Map(groups.map((group) => [group.key, group]));
+}
+
+setPages({});
