@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackmine.discovery.neighbours import SHORTEST, Neighbours, batches, directions, find_neighbours, rows_by_label
+from trackmine.discovery.neighbours import Neighbours, batches, directions, find_neighbours, rows_by_label
 
 # A member has at least this share of the vote, and a reach within Tukey's fence for its cluster.
 _MAJORITY = 0.5
@@ -46,11 +46,6 @@ class Sample:
         return cls(rows, centre, points, find_neighbours(points, neighbours))
 
 
-def reach(near: Neighbours) -> np.ndarray:
-    """HDBSCAN's core distance: how far each track must look to find company."""
-    return np.maximum(near.distances[:, (near.rows.shape[1] - 1) // 2], SHORTEST)
-
-
 def assign(
     embeddings: np.ndarray, sample: Sample, membership: np.ndarray, fewest_members: float
 ) -> tuple[Clustering, np.ndarray]:
@@ -58,7 +53,7 @@ def assign(
 
     Members score under 1, by their doubt. Outliers score 1 plus their reach over the median reach.
     """
-    typical = np.median(reach(sample.near))
+    typical = float(np.median(sample.near.reach))
     kept, fence, blur = _describe(sample, membership, fewest_members, typical)
     centres = (membership.T @ sample.points / membership.sum(axis=0)[:, None])[kept]
     membership = membership[:, kept]
@@ -71,9 +66,9 @@ def assign(
     for batch in batches(count):
         points = directions(embeddings[batch], sample.centre)
         near = find_neighbours(points, sample.near.rows.shape[1], sample.points, own_rows[batch])
-        reaches[batch] = reach(near)
+        reaches[batch] = near.reach
         if len(kept):
-            votes = near.links(len(membership)) @ membership
+            votes = near.votes(len(membership), typical) @ membership
             nearest[batch] = chosen = (votes + _TIE_BREAK * points @ centres.T).argmax(axis=1)
             share = votes.max(axis=1)
             member[batch] = (share >= _MAJORITY) & (reaches[batch] <= fence[chosen])
@@ -86,8 +81,8 @@ def _describe(
     sample: Sample, membership: np.ndarray, fewest_members: float, typical_reach: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The groups that keep enough members and, for each, the longest reach of a member and the mean dissent."""
-    votes = sample.near.links(len(membership)) @ membership
-    share, reaches = votes.max(axis=1), reach(sample.near)
+    votes = sample.near.votes(len(membership), typical_reach) @ membership
+    share, reaches = votes.max(axis=1), sample.near.reach
     kept, fences, blurs = [], [], []
     for group, rows in rows_by_label(votes.argmax(axis=1)).items():
         # The fence is measured on the lower half, which the outliers themselves do not stretch.

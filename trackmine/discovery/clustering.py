@@ -17,8 +17,11 @@ from trackmine.schemas.settings.discovery import ClusterSettings
 
 # The smallest cluster has the square root of the number of tracks over this divisor, within these bounds.
 _ROOT_DIVISOR, _SMALLEST, _LARGEST_MINIMUM = 7, 4, 75
-# A density is estimated from this share of the sample, and from no fewer tracks than the smallest cluster has.
-_GRAIN = 1 / 640
+# A sample this large has shown most kinds. More tracks are mostly the same objects again, whose copies would pass for
+# clusters, so from here a density is estimated from ever more neighbours.
+_AMPLE = 8000
+# In a smaller sample, a track's neighbours reach further, and even unlike groups share links.
+_AFFINITY_RANGE, _AFFINITY_POWER = (0.05, 0.14), 0.2
 # In so few dimensions, as UMAP leaves them, there is nothing to denoise, and the parts of one group hardly touch.
 _FLAT = 5
 # Small groups are sought up to this many times the size that the sample can resolve.
@@ -27,11 +30,7 @@ _OVERLAP = 4
 
 def min_cluster_size(count: int, settings: ClusterSettings) -> int:
     """The fewest of `count` tracks that make a cluster."""
-    return settings.min_cluster_size or _default_size(count)
-
-
-def _default_size(count: int) -> int:
-    return min(max(_SMALLEST, round(math.sqrt(count) / _ROOT_DIVISOR)), _LARGEST_MINIMUM)
+    return settings.min_cluster_size or min(max(_SMALLEST, round(math.sqrt(count) / _ROOT_DIVISOR)), _LARGEST_MINIMUM)
 
 
 def cluster_embeddings(embeddings: np.ndarray, settings: ClusterSettings) -> Clustering:
@@ -46,12 +45,12 @@ def cluster_embeddings(embeddings: np.ndarray, settings: ClusterSettings) -> Clu
 
 def _hdbscan(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings) -> Clustering:
     min_size, thinning = min_cluster_size(len(embeddings), settings), len(embeddings) / len(rows)
-    grain = max(_default_size(len(rows)), round(len(rows) * _GRAIN))
+    grain = round(max(_SMALLEST - 1, math.sqrt(len(rows)) / _ROOT_DIVISOR) * max(1, len(rows) / _AMPLE))
     resolved = max(grain, math.ceil(min_size / thinning))
     if not settings.refine or embeddings.shape[1] <= _FLAT:
         return plain_hdbscan(embeddings, rows, min_size if thinning == 1 else resolved)
     sample = Sample.take(embeddings, rows, 2 * grain)
-    membership = find_modes(sample.points, sample.near, resolved, settings.merge_affinity)
+    membership = find_modes(sample.points, sample.near, resolved, settings.merge_affinity or _affinity(len(rows)))
     found, reaches = assign(embeddings, sample, membership, min_size / thinning)
     if resolved * thinning > min_size:
         remote = np.argsort(-reaches, kind="stable")[: min(settings.sample_size, len(embeddings) // 2)]
@@ -60,6 +59,10 @@ def _hdbscan(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings
         for group in find_small_groups(embeddings, remote, min_size, largest, clearance):
             _add_cluster(found, group)
     return found
+
+
+def _affinity(count: int) -> float:
+    return float(np.clip(_AFFINITY_RANGE[0] * (_AMPLE / count) ** _AFFINITY_POWER, *_AFFINITY_RANGE))
 
 
 def _typical_radius(points: np.ndarray, labels: np.ndarray) -> float:

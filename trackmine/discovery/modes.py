@@ -6,15 +6,19 @@ object is one cluster or twenty. It is steadier to take all leaves, and join tho
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from trackmine.discovery.density import hdbscan_labels
 from trackmine.discovery.neighbours import Neighbours
 
 _DENOISING_STEPS = 3
 _GROWING_STEPS = 25
-_SOFTENING_STEPS = 2
+# Borders are softened by a step of the walk for each so many neighbours. With few, that would wash small groups out.
+_NEIGHBOURS_PER_STEP, _MOST_STEPS = 12, 2
 # A group with more than this share of its links leading out is a fragment, however thinly they are spread.
 _MOST_LEAKAGE = 0.5
+# An island of the graph is most likely one kind if its unit vectors have a mean this long. Its parts join more readily.
+_COMPACT, _COMPACT_AFFINITY = 0.75, 0.4
 
 
 def find_modes(points: np.ndarray, near: Neighbours, min_size: int, merge_affinity: float) -> np.ndarray:
@@ -27,11 +31,14 @@ def find_modes(points: np.ndarray, near: Neighbours, min_size: int, merge_affini
     leaves = hdbscan_labels(denoised, min_size, scale, "leaf")
     if leaves.max() < 0:
         leaves[:] = 0  # the density has a single peak
-    directed = near.links(len(points))
+    directed = near.votes(len(points), float(np.median(near.reach)))
     graph = directed + directed.T
     walk = sparse.diags_array(1 / graph.sum(axis=1)) @ graph
-    membership = _one_hot(_join(graph, _grow(walk, leaves, points), merge_affinity)).toarray()
-    for _ in range(_SOFTENING_STEPS):
+    groups = _grow(walk, leaves, points)
+    needed = np.full(groups.max() + 1, merge_affinity)
+    needed[leaves[(leaves >= 0) & _on_compact_island(graph, points)]] = _COMPACT_AFFINITY * merge_affinity
+    membership = _one_hot(_join(graph, groups, needed)).toarray()
+    for _ in range(min(near.rows.shape[1] // _NEIGHBOURS_PER_STEP, _MOST_STEPS)):
         membership = walk @ membership
     return membership
 
@@ -59,7 +66,13 @@ def _grow(walk: sparse.csr_array, leaves: np.ndarray, points: np.ndarray) -> np.
     return grown
 
 
-def _join(graph: sparse.csr_array, labels: np.ndarray, merge_affinity: float) -> np.ndarray:
+def _on_compact_island(graph: sparse.csr_array, points: np.ndarray) -> np.ndarray:
+    island = connected_components(graph > 0, directed=False)[1]
+    means = _one_hot(island).T @ points / np.bincount(island)[:, None]
+    return np.linalg.norm(means, axis=1)[island] > _COMPACT
+
+
+def _join(graph: sparse.csr_array, labels: np.ndarray, needed: np.ndarray) -> np.ndarray:
     """Join groups, closest first. Affinity is the links between two over the geometric mean of all of theirs."""
     members = _one_hot(labels)
     between = (members.T @ graph @ members).toarray()
@@ -69,7 +82,7 @@ def _join(graph: sparse.csr_array, labels: np.ndarray, merge_affinity: float) ->
     while True:
         closest = (between / np.sqrt(volume)).argmax(axis=1)
         affinity = between[np.arange(len(volume)), closest] / np.sqrt(volume * volume[closest])
-        due = (affinity >= merge_affinity) | (between.sum(axis=1) > _MOST_LEAKAGE * volume)
+        due = (affinity >= needed) | (between.sum(axis=1) > _MOST_LEAKAGE * volume)
         if not due.any():
             return np.unique(joined, return_inverse=True)[1][labels]
         gone = np.where(due, affinity, -1).argmax()

@@ -10,6 +10,9 @@ from scipy import sparse
 BATCH_ROWS = 32_768
 # Between unit vectors in float32, a shorter distance is rounding noise.
 SHORTEST = 2e-3
+# A small group's members run out of neighbours in it. The next are across a gap, if they are this many times further
+# than the few nearest, and than a typical track's.
+_GAP, _COMPANY = 2, 3
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,20 @@ class Neighbours:
     def first(self, count: int) -> "Neighbours":
         return Neighbours(self.distances[:, :count], self.rows[:, :count])
 
-    def links(self, columns: int, weights: np.ndarray | None = None) -> sparse.csr_array:
-        """The (n, columns) matrix of links. By default a row sums to 1, and nearer neighbours weigh more."""
+    @property
+    def reach(self) -> np.ndarray:
+        """HDBSCAN's core distance, at the middle neighbour: how far each track must look to find company."""
+        return np.maximum(self.distances[:, (self.rows.shape[1] - 1) // 2], SHORTEST)
+
+    def votes(self, columns: int, typical_reach: float) -> sparse.csr_array:
+        """Links whose rows sum to 1. Nearer neighbours weigh more, and those across a gap nothing."""
+        limit = _GAP * np.maximum(self.first(_COMPANY).distances[:, -1:], typical_reach)
+        weights = (self.distances <= limit) / np.arange(2, self.rows.shape[1] + 2, dtype=np.float32)
+        return self.links(columns, weights / weights.sum(axis=1, keepdims=True))
+
+    def links(self, columns: int, weights: np.ndarray) -> sparse.csr_array:
+        """The (n, columns) matrix with a weight for each neighbour."""
         count, width = self.rows.shape
-        if weights is None:
-            falling = 1 / np.arange(2, width + 2, dtype=np.float32)
-            weights = np.tile(falling / falling.sum(), count)
         starts = np.arange(count + 1) * width
         return sparse.csr_array((weights.flatten(), self.rows.flatten(), starts), shape=(count, columns))
 

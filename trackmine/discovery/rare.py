@@ -14,9 +14,10 @@ from trackmine.discovery.ranking import quality_weights
 QUEUE_LENGTH = 1000
 _CANDIDATES = 10_000
 _SAMPLE = 20_000
-_TINY_GROUP = 10
-# The crowd begins at this share of the tracks, or at this many.
-_CROWD_SHARE, _LEAST_CROWD = 1 / 320, 8
+# A tiny group has at most this share of the tracks, as a number kept within these bounds.
+_TINY_SHARE, _TINY_BOUNDS = 1 / 25, (3, 10)
+# The crowd begins at this share of the tracks, and never within a tiny group.
+_CROWD_SHARE = 1 / 320
 # Novelty is the distance from the crowd, less this share of the mean distance to so many nearest tracks.
 _PARTNER_WEIGHT, _PARTNERS = 0.7, 2
 # A repeat is nearer to a find than this share of the find's distance from the crowd.
@@ -40,7 +41,7 @@ def rare_queue(
     """Rank outliers and tiny groups. `quality` is each track's score; `known` holds embeddings of recognised tracks."""
     if len(embeddings) < 2:
         return RareQueue(np.arange(len(embeddings)), [np.arange(0)] * len(embeddings))
-    ungrouped = (found.cluster < 0) | (np.bincount(found.cluster + 1)[found.cluster + 1] <= _TINY_GROUP)
+    ungrouped = (found.cluster < 0) | (np.bincount(found.cluster + 1)[found.cluster + 1] <= _tiny(len(embeddings)))
     rows = np.lexsort((-found.outlier_score, ~ungrouped))[:_CANDIDATES]
     crowd = _Crowd(embeddings, known)
     points, near = crowd.around(rows)
@@ -55,6 +56,10 @@ def rare_queue(
     order = np.argsort(-novelty, kind="stable")
     eligible = ungrouped[rows] | (from_crowd > _FRINGE * typical)
     return _collapse(rows, points, order[eligible[order]], np.maximum(_REPEAT_WITHIN * from_crowd, SHORTEST))
+
+
+def _tiny(count: int) -> int:
+    return int(np.clip(_TINY_SHARE * count, *_TINY_BOUNDS))
 
 
 class _Crowd:
@@ -72,13 +77,14 @@ class _Crowd:
         """These tracks as points, and their neighbours up to where the crowd begins."""
         points = directions(self._embeddings[rows], self._centre)
         own_rows = np.where(np.isin(rows, self._sampled), np.searchsorted(self._sampled, rows), -1)
-        depth = max(_LEAST_CROWD, round(_CROWD_SHARE * len(self._points)))
+        depth = max(_tiny(len(self._embeddings)), round(_CROWD_SHARE * len(self._points)))
         return points, find_neighbours(points, depth, self._points, own_rows)
 
 
 def _collapse(rows: np.ndarray, points: np.ndarray, order: np.ndarray, radii: np.ndarray) -> RareQueue:
     waiting, lengths = np.isin(np.arange(len(rows)), order), np.einsum("ij,ij->i", points, points)
-    finds, repeats = [], []
+    finds: list[int] = []
+    repeats = []
     for find in order:
         if waiting[find] and len(finds) < QUEUE_LENGTH:
             waiting[find] = False

@@ -25,7 +25,7 @@ def find_small_groups(
     lead_size = max(2, min_size // 2)
     leads = rows_by_label(hdbscan_labels(points, lead_size, min(lead_size, _MIN_SAMPLES), "leaf"))
     # A lone spot is no cluster to HDBSCAN, so the most remote tracks are a lead in any case.
-    centres = np.stack([points[rows].mean(axis=0) for rows in (*leads.values(), slice(lead_size))])
+    centres = np.stack([points[rows].mean(axis=0) for rows in (*leads.values(), np.arange(len(points))[:lead_size])])
     near = find_neighbours(centres, max_size, embeddings)
     for distances, rows in zip(near.distances, near.rows, strict=True):
         if size := _size_at_gap(distances, min_size, clearance):

@@ -8,9 +8,11 @@ from trackmine.models.heads import Perceptron, SimilarityNetwork, fit, seeded, t
 from trackmine.models.trained import Tensors
 
 _BATCH = 128
-_STEPS = 600
+_STEPS = 400
 _LEARNING_RATE = 2e-3
 _MARGIN = 2.0  # nats between the outputs of an unlike pair
+# Without this weight on the entropy, a group may spread evenly over spare outputs, and be split by rounding.
+_DECISIVENESS = 0.05
 # Without a similarity network, a pair is alike if its cosine about the mean is over this.
 _ALIKE_COSINE = 0.5
 
@@ -27,7 +29,9 @@ def train_clusternet(embeddings: np.ndarray, outputs: int, similarity: Tensors |
             batch = points[torch.randperm(len(points))[:_BATCH]]
             with torch.no_grad():
                 alike = _near(batch - network.centre) if similarity is None else judge(batch) > 0
-            return contrastive_divergence(network(batch), alike)
+            logits = network(batch)
+            entropy = -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1).mean()
+            return contrastive_divergence(logits, alike) + _DECISIVENESS * entropy
 
         fit(network, loss, _STEPS, _LEARNING_RATE)
     return tensors_of(network)

@@ -21,8 +21,9 @@ class ClusterSettings(Settings):
     """How to cluster."""
     min_cluster_size: int | None = Field(None, ge=2, le=1_000_000)
     """HDBSCAN: the fewest tracks that make a cluster. By default it grows with the number of tracks, from 4 to 75."""
-    merge_affinity: float = Field(0.05, gt=0, le=1)
-    """HDBSCAN: join two clusters that share this much of their links to neighbours. Higher gives finer clusters."""
+    merge_affinity: float | None = Field(None, gt=0, le=1)
+    """HDBSCAN: join two clusters that share this much of their links to neighbours. Higher gives finer clusters.
+    By default it falls with the number of tracks, from 0.14 to 0.05."""
     refine: bool = True
     """HDBSCAN: denoise the embeddings first, and join touching clusters afterwards. Without it, plain HDBSCAN."""
     clusters: int = Field(50, ge=1, le=2000)
