@@ -1,4 +1,7 @@
 import csv
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -63,6 +66,14 @@ def test_the_result_does_not_depend_on_row_order_or_on_who_wrote_the_file(tmp_pa
     pl.DataFrame({"embedding": DIGITS[order], "track_id": order}).write_parquet(tmp_path / "b.parquet")
     trackmine.cluster(tmp_path / "b.parquet", tmp_path / "b-out.parquet")
     assert pq.read_table(tmp_path / "a-out.parquet").take(order).equals(pq.read_table(tmp_path / "b-out.parquet"))
+
+
+def test_the_result_repeats_exactly_on_any_number_of_threads(tmp_path):
+    source = table_file(tmp_path / "in.parquet", np.tile(load_digits().data, 2))
+    for threads in "13":
+        command = [sys.executable, "-m", "trackmine", "cluster", source, "--out", tmp_path / threads]
+        subprocess.run(command, env={**os.environ, "OMP_NUM_THREADS": threads}, check=True)
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def kmeans(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings) 
     if len(points) < settings.clusters:
         raise TrackmineError(f"{len(points)} tracks cannot make {settings.clusters} clusters; lower --clusters")
     # Its threads add their sums in the order that they finish. It warns when copies leave some clusters empty.
-    with threadpool_limits(1, "openmp"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         centres = (
             KMeans(settings.clusters, n_init=_KMEANS_STARTS, random_state=settings.seed).fit(points).cluster_centers_
         )

@@ -10,9 +10,11 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from trackmine.discovery.neighbours import find_neighbours
 
 _FEWEST_LINKS = 30
-# Added to every link, as a share of the longest: a sparse graph has no link of length 0, and below this float32
-# distances are rounding noise, in which copies of one vector would seem to form clusters.
+# The shortest link, as a share of the longest. A sparse graph has no link of length 0, and in rounding noise the
+# copies of one vector would seem to form clusters.
 _RESOLUTION = 1e-3
+# Many mutual reachabilities are equal. The shorter link then goes first, and not the one that a sort happens to pick.
+_TIE_BREAK = 1e-9
 
 
 def hdbscan_labels(
@@ -31,8 +33,9 @@ def _spanning_tree(points: np.ndarray, min_samples: int) -> sparse.csr_array:
     near = find_neighbours(points, max(_FEWEST_LINKS, 2 * min_samples))
     core = near.first(min_samples).distances[:, -1].astype(np.float64)
     reachability = np.maximum(near.distances, np.maximum(core[:, None], core[near.rows]))
+    tie_break = _TIE_BREAK * near.distances.astype(np.float64)
     floor = _RESOLUTION * (reachability.max() or 1)
-    tree = minimum_spanning_tree(near.links(len(points), np.maximum(reachability, floor)))
+    tree = minimum_spanning_tree(near.links(len(points), np.maximum(reachability, floor) + tie_break))
     # Boruvka's steps join the islands: each takes a short link to another, which at least halves their number.
     while (islands := connected_components(tree, directed=False))[0] > 1:
         starts, ends = _bridges(points, islands[1])

@@ -1,6 +1,7 @@
 """Nearest neighbours, and the graph that they make."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import faiss
@@ -8,6 +9,8 @@ import numpy as np
 from scipy import sparse
 
 BATCH_ROWS = 32_768
+_BLOCK_ROWS = 1024
+_MOST_THREADS = 32  # OpenBLAS has buffers for only so many callers at once
 # Between unit vectors in float32, a shorter distance is rounding noise.
 SHORTEST = 2e-3
 # A small group's members run out of neighbours in it. The next are across a gap, if they are this many times further
@@ -48,14 +51,31 @@ def find_neighbours(
 ) -> Neighbours:
     """Each point's nearest others, exactly. With `among`, `own_rows` says where each point is in it, or -1."""
     if among is None:
-        among, own_rows = points, np.arange(len(points))
+        return _remeasured(points, find_neighbours(points, count, points, np.arange(len(points))).rows)
     count = min(count, len(among) - (own_rows is not None))
-    squared, rows = faiss.knn(points, among, count + (own_rows is not None))
+    squared, rows = _search(points, among, count + (own_rows is not None))
     if own_rows is not None:
         # A point is not always the first of its own results: it may have copies.
         others = np.argsort(rows == own_rows[:, None], axis=1, kind="stable")[:, :count]
         squared, rows = np.take_along_axis(squared, others, 1), np.take_along_axis(rows, others, 1)
     return Neighbours(np.sqrt(np.maximum(squared, 0)), rows)
+
+
+def _search(points: np.ndarray, among: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Fixed blocks, each on one thread. faiss's own threads round differently on different numbers of cores."""
+    blocks = np.split(points, range(_BLOCK_ROWS, len(points), _BLOCK_ROWS))
+    threads = min(faiss.omp_get_max_threads(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads, initializer=faiss.omp_set_num_threads, initargs=(1,)) as pool:
+        squared, rows = zip(*pool.map(lambda block: faiss.knn(block, among, count), blocks), strict=True)
+    return np.concatenate(squared), np.concatenate(rows)
+
+
+def _remeasured(points: np.ndarray, rows: np.ndarray) -> Neighbours:
+    """faiss subtracts large products, which blurs the short distances that HDBSCAN's tree turns on."""
+    rows = np.sort(rows, axis=1)
+    distances = np.stack([np.linalg.norm(points[column] - points, axis=1) for column in rows.T], axis=1)
+    order = np.argsort(distances, axis=1, kind="stable")
+    return Neighbours(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))
 
 
 def directions(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:
