@@ -11,15 +11,20 @@ if TYPE_CHECKING:
     from trackmine.api.cluster import cluster as cluster
     from trackmine.api.embed import embed as embed
     from trackmine.api.evaluate_clusters import evaluate_clusters as evaluate_clusters
+    from trackmine.api.evaluate_tracks import evaluate_tracks as evaluate_tracks
     from trackmine.api.export import export as export
+    from trackmine.api.mine import mine as mine
     from trackmine.api.name import carry_names as carry_names
     from trackmine.api.name import name as name
     from trackmine.api.name import undo as undo
     from trackmine.api.query import query as query
     from trackmine.api.report import report as report
     from trackmine.api.review import review as review
+    from trackmine.api.run import demo as demo
+    from trackmine.api.run import run as run
     from trackmine.api.similar import TrackSearch as TrackSearch
     from trackmine.api.similar import similar as similar
+    from trackmine.api.status import status as status
     from trackmine.api.suggest import suggest_names as suggest_names
     from trackmine.api.train_embedding import train_embedding as train_embedding
     from trackmine.store.run import Run as Run
@@ -29,6 +34,11 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `trackmine --help` answers at once.
 _HOMES = {
+    "demo": "api.run",
+    "run": "api.run",
+    "mine": "api.mine",
+    "status": "api.status",
+    "evaluate_tracks": "api.evaluate_tracks",
     "cluster": "api.cluster",
     "embed": "api.embed",
     "evaluate_clusters": "api.evaluate_clusters",

@@ -1,6 +1,7 @@
 """The `trackmine` command."""
 
 import argparse
+import logging
 import os
 import sys
 from importlib import import_module
@@ -10,6 +11,10 @@ from trackmine.errors import TrackmineError
 
 # Each is a module here, with `configure(parser)` and `execute(arguments) -> exit status`.
 COMMANDS = {
+    "demo": "try everything on a clip that comes with trackmine",
+    "run": "mine, cluster and report",
+    "mine": "turn video into tracks",
+    "status": "show how far a run has come, and its statistics",
     "cluster": "cluster the unknown tracks of a run, or any table of embeddings",
     "similar": "list the tracks that look most like a track or a picture",
     "embed": "recompute the embeddings of a run from its stored crops",
@@ -19,6 +24,7 @@ COMMANDS = {
     "name": "name tracks, or mark them as wrong or junk",
     "query": "run SQL over a run's tables",
     "export": "write a data set in COCO, YOLO, MOT or KITTI format",
+    "evaluate": "score tracks or clusters against your own labels",
 }
 
 
@@ -39,6 +45,7 @@ def main(argv: list[str] | None = None) -> int:
         arguments.beam_options = unknown
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    _show_notes()
     try:
         return module.execute(arguments)
     except BrokenPipeError:
@@ -50,3 +57,15 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("trackmine: interrupted; the same command carries on", file=sys.stderr)
         return 130
+
+
+def _show_notes() -> None:
+    """Trackmine's own notes go to the error stream, and no library's."""
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            print(record.getMessage(), file=sys.stderr)  # looked up each time, since a progress bar redirects it
+
+    logger = logging.getLogger("trackmine")
+    logger.handlers, logger.propagate = [Notes()], False
+    logger.setLevel(logging.INFO)

@@ -41,3 +41,17 @@ def iou_matrix(first: Boxes, second: Boxes) -> np.ndarray:
 def share_inside(inner: Boxes, outer: Boxes) -> np.ndarray:
     """How much of each inner box lies in its outer one. The two arrays broadcast."""
     return intersections(inner, outer) / np.maximum(areas(inner), 1e-9)
+
+
+def points_in(boxes: Boxes, places: np.ndarray) -> np.ndarray:
+    """(boxes, places, 2) points, from places given as shares of a box's width and height."""
+    return boxes[:, None, :2] + places * sizes(boxes)[:, None]
+
+
+def suppress(overlaps: np.ndarray) -> list[int]:
+    """Non-maximum suppression. The items are in order, best first, and `overlaps[i, j]` says that i rules out j."""
+    kept: list[int] = []
+    for index in range(len(overlaps)):
+        if not overlaps[kept, index].any():
+            kept.append(index)
+    return kept

@@ -161,7 +161,8 @@ def _convert(module: Any, path: Path) -> None:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.export.export(module, inputs, dynamic_shapes=shapes)
         # OpenVINO has no rule of its own for Python's % on a size, with which SAM pads its windows.
-        model = openvino.convert_model(program, extension=OpExtension("FloorMod", str(operator.mod)))
+        modulo = OpExtension("FloorMod", str(operator.mod), {}, {"auto_broadcast": "numpy"})
+        model = openvino.convert_model(program, extension=modulo)
     with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
         openvino.save_model(model, Path(drafts, path.name), compress_to_fp16=False)
         for finished in (path.with_suffix(".bin"), path):  # the .xml file vouches for the .bin file

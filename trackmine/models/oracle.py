@@ -1,6 +1,7 @@
 """The oracle: a detector of the classes that are already known."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -18,14 +19,16 @@ MAX_ENLARGEMENT = 2.0  # a small image gains nothing past this
 class Detections:
     boxes: Boxes
     probabilities: np.ndarray
-    """(boxes, classes). What a row lacks of 1 is the chance that it is no object."""
+    """(boxes, classes)."""
+    objectness: np.ndarray
+    """The chance that each box is an object of any class."""
 
     @property
     def scores(self) -> np.ndarray:
         return self.probabilities.max(1)
 
     def __getitem__(self, rows: np.ndarray) -> "Detections":
-        return Detections(self.boxes[rows], self.probabilities[rows])
+        return Detections(self.boxes[rows], self.probabilities[rows], self.objectness[rows])
 
 
 def class_names(weights: Weights) -> list[str]:
@@ -38,8 +41,12 @@ def class_names(weights: Weights) -> list[str]:
 class Oracle:
     """A `transformers` detector of the DETR family, shown images of about `pixels` pixels."""
 
-    def __init__(self, weights: Weights, engine: Engine, pixels: int) -> None:
+    def __init__(self, weights: Weights, engine: Engine, pixels: int, hidden: Collection[str] = ()) -> None:
         self.classes = class_names(weights)
+        if strangers := sorted(set(hidden) - set(self.classes)):
+            nearest = ", ".join(difflib.get_close_matches(strangers[0], self.classes, cutoff=0))
+            raise TrackmineError(f"{weights.version.id} has no class {strangers[0]!r}; the nearest are {nearest}")
+        self._shown = np.array([name not in hidden for name in self.classes])
         self._pixels = pixels
         self._size = weights.read_json("preprocessor_config.json").get("size")
         self._network = Network("detector:Detector", weights, engine)
@@ -56,12 +63,14 @@ class Oracle:
         logits, shapes = self._network(np.stack(resized))
         if logits.shape[-1] > len(self.classes):  # the last logit is "no object"
             odds = np.exp(logits - logits.max(-1, keepdims=True))
-            probabilities = odds[..., :-1] / odds.sum(-1, keepdims=True)
+            probabilities = self._shown * odds[..., :-1] / odds.sum(-1, keepdims=True)
+            objectness = probabilities.sum(-1).clip(max=1)
         else:
-            probabilities = 1 / (1 + np.exp(-logits))
+            probabilities = self._shown / (1 + np.exp(-logits))
+            objectness = probabilities.max(-1)
         corners = np.concatenate([shapes[..., :2] - shapes[..., 2:] / 2, shapes[..., :2] + shapes[..., 2:] / 2], -1)
         boxes = clip(corners * (width, height, width, height), width, height)
-        return [Detections(*answer) for answer in zip(boxes, probabilities, strict=True)]
+        return [Detections(*answer) for answer in zip(boxes, probabilities, objectness, strict=True)]
 
     def _input_size(self, width: int, height: int) -> tuple[int, int]:
         if isinstance(self._size, dict) and "height" in self._size:

@@ -2,7 +2,9 @@
 
 import pyarrow as pa
 
-_BOX = [(edge, pa.float32()) for edge in ("x1", "y1", "x2", "y2")]
+BOX_COLUMNS = ("x1", "y1", "x2", "y2")
+
+_BOX = [(edge, pa.float32()) for edge in BOX_COLUMNS]
 _TRACK = [("track_id", pa.string()), ("sequence", pa.string())]
 _FRAME = [("sequence", pa.string()), ("frame", pa.int32())]
 _UTC = pa.timestamp("us", tz="UTC")

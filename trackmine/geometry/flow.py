@@ -1,0 +1,63 @@
+"""Dense optical flow between two frames, and whether they show one scene."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+ROUND_TRIP_TOLERANCE = 1.0  # pixels, plus a tenth of the distance moved
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Where each pixel goes, in pixels of the grey images that it was computed on."""
+
+    vectors: np.ndarray
+    """(height, width, 3): x, y, and 1 where the opposite flow leads back to the start, else 0."""
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return self.vectors[..., :2]
+
+    @property
+    def reliable(self) -> np.ndarray:
+        return self.vectors[..., 2] > 0
+
+
+def pixel_grid(width: int, height: int) -> np.ndarray:
+    """(height, width, 2): each pixel's own x and y."""
+    return np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
+
+
+def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Bilinear values at (rows, columns, 2) points, with pixel centres at whole numbers."""
+    return cv2.remap(image, points.astype(np.float32, copy=False), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+
+
+def flow_both_ways(first: np.ndarray, second: np.ndarray) -> tuple[Flow, Flow]:
+    solver = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    solver.setVariationalRefinementIterations(2)
+    forward, backward = solver.calc(first, second, None), solver.calc(second, first, None)
+    grid = pixel_grid(*first.shape[::-1])
+
+    def checked(there: np.ndarray, back: np.ndarray) -> Flow:
+        miss = cv2.magnitude(*cv2.split(there + sample(back, grid + there)))
+        x, y = cv2.split(there)
+        return Flow(cv2.merge([x, y, (miss < ROUND_TRIP_TOLERANCE + 0.1 * cv2.magnitude(x, y)).astype(np.float32)]))
+
+    return checked(forward, backward), checked(backward, forward)
+
+
+def continuity(first: np.ndarray, second: np.ndarray, forward: Flow, usable: np.ndarray) -> float:
+    """The share of the first frame's detail that the flow finds again in the second: near 0 at a cut."""
+    warped = sample(second, pixel_grid(*first.shape[::-1]) + forward.offsets)
+    before, after = _detail(first), _detail(warped)
+    energy, other, shared = (cv2.blur(a * b, (9, 9)) for a, b in ((before, before), (after, after), (before, after)))
+    textured = (np.maximum(energy, other) > 4) & usable[::2, ::2]  # grey levels squared: above sensor noise
+    found = (shared > 0.6 * np.sqrt(np.abs(energy * other)) + 1e-3) & forward.reliable[::2, ::2]
+    return float(found[textured].mean()) if textured.any() else 1.0
+
+
+def _detail(grey: np.ndarray) -> np.ndarray:
+    small = cv2.pyrDown(grey).astype(np.float32)
+    return small - cv2.blur(small, (5, 5))

@@ -1,0 +1,28 @@
+"""Mines a shard in a worker, and turns whatever happens into an outcome that can be stored."""
+
+import time
+
+from trackmine.mining.pool import ShardFailed, shared_pool
+from trackmine.schemas.jobs import MiningJob
+from trackmine.schemas.recordings import Problem
+from trackmine.schemas.shards import Shard, ShardReport
+from trackmine.store.work import Work
+
+NOTE_SECONDS = 1.0
+
+
+def mine_supervised(shard: Shard, job: MiningJob, work: Work) -> tuple[str, bytes | None, ShardReport]:
+    noted = time.monotonic()
+
+    def progress(share: float) -> None:
+        nonlocal noted
+        if time.monotonic() - noted > NOTE_SECONDS:
+            noted = time.monotonic()
+            work.note_progress(shard.id, share)
+
+    try:
+        return shard.id, *shared_pool(job, job.execution.workers or 1).mine(shard, progress)
+    except ShardFailed as failure:
+        end = shard.sequence.duration if shard.span.end is None else shard.span.end
+        problem = Problem(uri=shard.sequence.uri, cause=f"from {shard.span.start:.1f} to {end:.1f} s, {failure}")
+        return shard.id, None, ShardReport(problems=[problem])

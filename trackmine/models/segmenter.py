@@ -1,0 +1,113 @@
+"""Class-agnostic masks for points and boxes, from SAM 2."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from trackmine.errors import TrackmineError
+from trackmine.geometry.boxes import Boxes, centres, sizes
+from trackmine.models.engine import Engine, Network
+from trackmine.models.weights import Weights
+
+CELL = 16  # pixels
+STRIDE = 4  # pixels to a mask logit
+WINDOW = 12  # cells
+LEVELS = 4  # each has cells twice as large as the one before
+BATCH = 16
+
+_POINT, _BOX = (1, -1), (2, 3)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the decoder gave for N prompts, each in its own window."""
+
+    logits: np.ndarray
+    """(N, 4, side, side). Mask 0 is for an unambiguous prompt; 1 to 3 are a point's readings, small to large."""
+    quality: np.ndarray
+    """(N, 4): the IoU that the model expects of each mask."""
+    origins: np.ndarray
+    """(N, 2): the windows' top left corners, in pixels."""
+    strides: np.ndarray
+    """(N,): pixels to a logit."""
+
+    def mask(self, prompt: int, reading: int, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """One mask over a box of the image, at a size. It is empty outside its window."""
+        x, y = sizes(box) / size / self.strides[prompt]
+        left, top = (box[:2] - self.origins[prompt]) / self.strides[prompt] + (x / 2 - 0.5, y / 2 - 0.5)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        to_window = np.array([[x, 0, left], [0, y, top]])
+        return cv2.warpAffine(self.logits[prompt, reading], to_window, size, flags=flags, borderValue=-1.0) > 0
+
+
+class EncodedImage:
+    """An image's features, ready for prompts.
+
+    A prompt is decoded on a window around it, at a twentieth of the cost of the whole image. An object too large
+    for the window is seen on a coarser level, whose cells are means of four.
+    """
+
+    def __init__(self, cells: np.ndarray, decoder: Network) -> None:
+        self._decoder = decoder
+        self._levels = []
+        for _ in range(LEVELS):
+            lacking = [(0, max(0, WINDOW - side)) for side in cells.shape[:2]]
+            self._levels.append(np.pad(cells, [*lacking, (0, 0)], "edge"))
+            cells = _coarser(cells)
+
+    def at_points(self, points: np.ndarray, level: int = 0) -> Answers:
+        return self._decode(np.tile(points, 2), _POINT, np.full(len(points), level))
+
+    def in_boxes(self, boxes: Boxes) -> Answers:
+        needed = np.maximum(sizes(boxes).max(1) / ((WINDOW - 2) * CELL), 1)
+        return self._decode(boxes, _BOX, np.minimum(np.ceil(np.log2(needed)), LEVELS - 1).astype(int))
+
+    def _decode(self, prompts: Boxes, kinds: tuple[int, int], levels: np.ndarray) -> Answers:
+        scales = 2**levels
+        windows = np.zeros((len(prompts), WINDOW, WINDOW, self._levels[0].shape[-1]), np.float32)
+        origins = np.zeros((len(prompts), 2))
+        for index, (centre, level) in enumerate(zip(centres(prompts), levels, strict=True)):
+            cells, side = self._levels[level], CELL * 2**level
+            room = np.array(cells.shape[1::-1]) - WINDOW
+            x, y = np.clip(np.round(centre / side - WINDOW / 2), 0, room).astype(int)
+            windows[index] = cells[y : y + WINDOW, x : x + WINDOW]
+            origins[index] = x * side, y * side
+        corners = (prompts.reshape(-1, 2, 2) - origins[:, None]) / scales[:, None, None]
+        logits, quality = self._decoder(
+            windows, corners.astype(np.float32), np.tile(np.int32(kinds), (len(prompts), 1))
+        )
+        return Answers(logits, quality, origins, STRIDE * scales)
+
+
+class Segmenter:
+    def __init__(self, weights: Weights, engine: Engine) -> None:
+        if not str(weights.read_json("config.json").get("model_type")).startswith("sam2"):
+            raise TrackmineError(f"the model {weights.version.id} cannot be the proposer, which must be a SAM 2 model")
+        self._encoder = Network("segmenter:CellEncoder", weights, engine)
+        self._decoder = Network("segmenter:WindowDecoder", weights, engine, BATCH)
+        self.batch = self._encoder.batch
+
+    def __call__(self, images: Sequence[np.ndarray]) -> list[EncodedImage]:
+        """Encode one or more RGB images of one size."""
+        height, width = images[0].shape[:2]
+        padded = np.stack(
+            [cv2.copyMakeBorder(i, 0, -height % 32, 0, -width % 32, cv2.BORDER_REPLICATE) for i in images]
+        )
+        (cells,) = self._encoder(padded.reshape(len(images), -(-height // 32), 32, -(-width // 32), 32, 3))
+        return [EncodedImage(grid, self._decoder) for grid in cells]
+
+
+def _coarser(cells: np.ndarray) -> np.ndarray:
+    """The same layout as `graphs.segmenter` describes, at half the resolution."""
+    cells = np.pad(cells, ((0, len(cells) % 2), (0, cells.shape[1] % 2), (0, 0)), "edge")
+    rows, columns = len(cells) // 2, cells.shape[1] // 2
+    blocks = cells.reshape(rows, 2, columns, 2, -1).transpose(0, 2, 1, 3, 4).reshape(rows, columns, 4, -1)
+    embedding, middle, fine = np.split(blocks, [256, 512], -1)
+    parts = (
+        embedding.mean(2),
+        middle.reshape(rows, columns, 4, 4, -1).mean(3),
+        fine.reshape(rows, columns, 16, 4, -1).mean(3),
+    )
+    return np.concatenate([part.reshape(rows, columns, -1) for part in parts], -1)

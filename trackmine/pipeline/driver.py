@@ -1,0 +1,147 @@
+"""Drives one call of `mine`: plan, mine what is unfinished, publish what changed."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.mining.pool import close_pool, default_workers, shared_pool
+from trackmine.pipeline.enrolment import enrol, new_manifest, settle_settings, stored_manifest, with_sequences
+from trackmine.pipeline.progress import Progress, ProgressWatcher
+from trackmine.pipeline.sampling import sample
+from trackmine.schemas.jobs import MODEL_ROLES, MiningJob
+from trackmine.schemas.manifest import Manifest
+from trackmine.schemas.recordings import Problem
+from trackmine.schemas.settings.execution import ExecutionSettings
+from trackmine.schemas.shards import Plan
+from trackmine.schemas.tables import MINED_TABLES
+from trackmine.sources.discover import find_sequences
+from trackmine.sources.spans import plan_spans
+from trackmine.store.lock import mining_lock
+from trackmine.store.run import Run
+from trackmine.store.status import shard_problems
+from trackmine.store.work import Work
+
+if TYPE_CHECKING:
+    from trackmine.pipeline.runners import Runner
+
+# More bundles than workers, so that a worker which finishes early finds another shard waiting.
+BUNDLES_PER_WORKER = 3
+PUBLISHING_BUNDLES = 2
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Mined:
+    run: Run
+    frames: int
+    """Mined by this call, as opposed to reused."""
+    published: list[str]
+    """The sequences whose tables this call wrote."""
+    problems: list[Problem]
+
+
+class Driver:
+    """Building one checks everything that can be checked without touching the run."""
+
+    def __init__(
+        self, inputs: list[str], run: Run, given: Mapping[str, Any], execution: ExecutionSettings, flags: Sequence[str]
+    ) -> None:
+        self._run, self._flags = run, flags
+        self._inputs = [Location.of(each).uri for each in inputs]
+        self._is_local = not flags or self._runner.is_local
+        self._stored = stored_manifest(run)
+        settings = settle_settings(given, self._stored)
+        found, self._problems = find_sequences(inputs, settings, exclude=run.root)
+        self._enrolled, self._replaced = enrol(found, self._stored.sequences if self._stored else [])
+        self._plans = [
+            Plan(sequence=sequence, spans=plan_spans(sequence, settings.shard_seconds, settings.carry_seconds))
+            for sequence in self._enrolled
+        ]
+        self._wanted = sample(self._plans, execution.sample) if execution.sample else self._plans
+        self._manifest = self._stored or new_manifest(settings)
+        models = {role: self._manifest.models[role] for role in MODEL_ROLES}
+        self._job = MiningJob(settings=settings, execution=execution, models=models)
+
+    def drive(self, progress: Progress) -> Mined:
+        frames = {span.digest: span.expected_frames for plan in self._wanted for span in plan.spans}
+        with ExitStack() as stack:
+            stack.callback(close_pool, self._job)
+            if self._stored:
+                self._lock(stack)
+                Work(self._run).reopen(set(frames))
+            pending = {shard: frames[shard] for shard in frames.keys() - Work(self._run).ids("done")}
+            workers = self._start_workers(len(pending))
+            if not self._stored:  # only now, so that a model which cannot be loaded leaves no folder behind
+                self._lock(stack)
+            work = self._register(self._manifest)
+            if pending:
+                self._mine(work, pending, workers, progress)
+            published = self._publish(work)
+            done, failed = work.ids("done"), work.ids("failed") & frames.keys()
+        if lost := pending.keys() - done - failed:
+            raise TrackmineError(f"the runner ended with {len(lost)} shards not mined; the same command carries on")
+        mined = sum(pending[shard] for shard in pending.keys() & done)
+        return Mined(work.run, mined, published, self._problems + shard_problems(work, failed))
+
+    @cached_property
+    def _runner(self) -> "Runner":
+        from trackmine.pipeline.runners import Runner  # Beam is slow to import, and a finished run needs none of it
+
+        return Runner(self._flags)
+
+    def _lock(self, stack: ExitStack) -> None:
+        stack.enter_context(mining_lock(self._run))
+        if stored_manifest(self._run) != self._stored:
+            raise TrackmineError(f"another trackmine has just changed {self._run.root}; give the command again")
+
+    def _start_workers(self, shards: int) -> int:
+        if not (shards and self._is_local):
+            return 0
+        execution = self._job.execution
+        asked = execution.workers or (self._runner.direct_workers if self._flags else None)
+        workers = min(shards, asked or default_workers(execution))
+        pool = shared_pool(self._job, workers)
+        _ = self._runner  # imports Beam while the workers load
+        pool.wait_for_models()
+        return workers
+
+    def _register(self, manifest: Manifest) -> Work:
+        for sequence in self._replaced:
+            _log.info("%s has changed, so its earlier tracks are replaced", sequence.uri)
+            Work(self._run).unpublish(sequence, reversed(MINED_TABLES))
+        for sequence in self._enrolled:
+            for note in sequence.notes:
+                _log.info("%s: %s", sequence.name, note)
+        work = Work(self._run.save_manifest(with_sequences(manifest, self._inputs, self._enrolled, self._replaced)))
+        work.save_input_problems(self._inputs, self._problems)
+        for plan in self._plans:
+            work.save_plan(plan)
+        return work
+
+    def _mine(self, work: Work, pending: dict[str, int], workers: int, progress: Progress) -> None:
+        from trackmine.pipeline.graphs import mining_graph
+
+        watcher = ProgressWatcher(work, pending, progress)
+        bundles = max(1, BUNDLES_PER_WORKER * workers)
+        self._runner.run(lambda pipeline: mining_graph(pipeline, self._wanted, self._job, work), bundles, watcher.poll)
+        watcher.poll(last=True)
+        close_pool(self._job)
+
+    def _publish(self, work: Work) -> list[str]:
+        """Every sequence of the run whose tables are missing or behind, whether or not this call named it."""
+        done, failed = work.ids("done"), work.ids("failed")
+        keys = ((plan, plan.publication_key(done, failed)) for plan in work.plans())
+        stale = [(plan, key) for plan, key in keys if key and key != work.published_as(plan.sequence)]
+        if stale:
+            from trackmine.pipeline.graphs import publishing_graph
+
+            self._runner.run(
+                lambda pipeline: publishing_graph(pipeline, stale, self._job.settings, work), PUBLISHING_BUNDLES
+            )
+        return [plan.sequence.name for plan, _ in stale]

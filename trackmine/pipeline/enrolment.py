@@ -1,0 +1,83 @@
+"""Brings one call's settings and recordings into a run, new or resumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trackmine import __version__
+from trackmine.errors import TrackmineError
+from trackmine.models.weights import find_weights
+from trackmine.schemas.jobs import MODEL_ROLES
+from trackmine.schemas.manifest import Manifest
+from trackmine.schemas.recordings import Sequence
+from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.tables import TABLES
+from trackmine.store.run import Run, open_run
+
+
+def stored_manifest(run: Run) -> Manifest | None:
+    """None where a run may be started. It refuses a folder in which that would mix with the user's files."""
+    if (run.root / "manifest.json").exists():
+        return open_run(run).manifest
+    if run.root.filesystem.isfile(run.root.path):
+        raise TrackmineError(f"{run.root} is a file; --out needs a folder")
+    if in_the_way := [name for name in (*TABLES, "report") if (run.root / name).exists()] + [
+        f"work/{name}" for name in run.work.names() if name not in ("staging", "mining.lock")
+    ]:
+        raise TrackmineError(f"{run.root} is not a run, and already holds {in_the_way[0]}; give another --out")
+    return None
+
+
+def settle_settings(given: Mapping[str, Any], manifest: Manifest | None) -> MiningSettings:
+    """A resumed run keeps the settings that it began with."""
+    asked = MiningSettings.parse(given)
+    if manifest is None:
+        return asked
+    kept = MiningSettings.parse(manifest.settings | {name: given[name] for name in given.keys() & asked.PER_INPUT})
+    if differing := [name for name in given if getattr(asked, name) != getattr(kept, name)]:
+        said = "; ".join(f"{name} is {getattr(kept, name)}, not {getattr(asked, name)}" for name in differing)
+        raise TrackmineError(f"this run was mined with other settings: {said}. Leave those out, or give a new --out")
+    return kept
+
+
+def new_manifest(settings: MiningSettings) -> Manifest:
+    return Manifest(
+        package_version=__version__,
+        settings=settings.model_dump(mode="json", exclude=set(settings.PER_INPUT)),
+        models={role: find_weights(getattr(settings, role)).version for role in MODEL_ROLES},
+    )
+
+
+def enrol(found: list[Sequence], earlier: list[Sequence]) -> tuple[list[Sequence], list[Sequence]]:
+    """The found sequences under their names in the run, and the earlier ones whose files they replace."""
+    known = {sequence.fingerprint: sequence for sequence in earlier}
+    present = {sequence.fingerprint for sequence in found}
+    by_place = {(each.uri, each.camera): each for each in earlier if each.fingerprint not in present}
+    taken = {sequence.name.casefold() for sequence in earlier}
+    enrolled, replaced = [], []
+    for sequence in found:
+        if before := known.get(sequence.fingerprint) or by_place.pop((sequence.uri, sequence.camera), None):
+            if before.partner and not sequence.partner:
+                raise TrackmineError(
+                    f"{sequence.uri} was mined as a stereo rig; give its right camera again, or a new --out"
+                )
+            if before.fingerprint != sequence.fingerprint:
+                replaced.append(before)
+                update = {"name": before.name}
+            else:
+                update = {"name": before.name, "ignore": sequence.ignore or before.ignore}
+        elif sequence.name.casefold() in taken:
+            update = {"name": f"{sequence.name}_{sequence.fingerprint[:8]}"}
+        else:
+            update = {}
+        enrolled.append(sequence.model_copy(update=update))
+    return enrolled, replaced
+
+
+def with_sequences(
+    manifest: Manifest, inputs: list[str], enrolled: list[Sequence], replaced: list[Sequence]
+) -> Manifest:
+    sequences = {sequence.fingerprint: sequence for sequence in manifest.sequences + enrolled}
+    for sequence in replaced:
+        del sequences[sequence.fingerprint]
+    update = {"inputs": list(dict.fromkeys(manifest.inputs + inputs)), "sequences": list(sequences.values())}
+    return manifest.model_copy(update=update)

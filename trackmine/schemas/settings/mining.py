@@ -1,0 +1,54 @@
+"""Settings that change what is mined. A run's manifest pins them."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from trackmine.schemas.settings.sources import SourceSettings
+from trackmine.schemas.settings.tracking import TrackingSettings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "fast": {},
+    "thorough": {},
+}
+
+
+class MiningSettings(SourceSettings, TrackingSettings):
+    preset: Literal["fast", "default", "thorough"] = "default"
+    """Trades speed for quality, by choosing other defaults for the settings below."""
+    oracle: str = "facebook/detr-resnet-50"
+    """The detector of known classes: a hub id or a folder."""
+    hide_class: tuple[str, ...] = ()
+    """A class that the oracle is not to report, so that its objects are left to be discovered. May be repeated."""
+    proposer: str = "facebook/sam2.1-hiera-tiny"
+    """The SAM 2 model that proposes masks."""
+    embedder: str = "facebook/dinov2-small"
+    """The model that embeds crops."""
+    shard_seconds: float = Field(8.0, ge=0.01)
+    """The longest span of a recording that is mined as one shard."""
+    working_pixels: int = Field(480_000, ge=16_384, le=4_000_000)
+    """Larger frames are shrunk to this many pixels for tracking. Boxes are stored in the original pixels."""
+    oracle_pixels: int = Field(840_000, ge=16_384, le=4_000_000)
+    """The size of the oracle's input."""
+    tracking_rate: float = Field(10.0, gt=0, le=60)
+    """Frames a second that flow and stereo see. Boxes on the frames between are interpolated."""
+    oracle_seconds: float = Field(0.3, gt=0, le=5)
+    """The time between the oracle's keyframes."""
+    proposal_seconds: float = Field(0.9, gt=0, le=30)
+    """The time between proposal keyframes while the view changes. It doubles for a still camera."""
+    prompts: int = Field(160, ge=0, le=2048)
+    """The points at which the proposer is asked for masks, on each of its keyframes."""
+    max_proposals: int = Field(100, ge=0, le=1000)
+    """The most masks kept from one keyframe."""
+    crops: int = Field(3, ge=1, le=20)
+    """The most crops stored for a track."""
+    gap_seconds: float = Field(1.0, gt=0)
+    """A longer time between two frames ends every track."""
+    min_continuity: float = Field(0.1, ge=0, lt=1)
+    """Where flow finds less than this share of one frame's detail in the next, there is a scene cut."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return PRESETS.get(str(given.get("preset")), {}) | given

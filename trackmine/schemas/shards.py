@@ -1,0 +1,118 @@
+"""A shard, and what mining it leaves under `work/`."""
+
+import gzip
+import hashlib
+
+from pydantic import ConfigDict
+
+from trackmine.schemas.arrays import Array
+from trackmine.schemas.recordings import Problem, Record, Sequence, Span
+from trackmine.schemas.tracks import Track
+
+
+class Shard(Record):
+    sequence: Sequence
+    span: Span
+
+    @property
+    def id(self) -> str:
+        return self.span.digest
+
+
+class Plan(Record):
+    """A sequence and all of its spans."""
+
+    sequence: Sequence
+    spans: list[Span]
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [Shard(sequence=self.sequence, span=span) for span in self.spans]
+
+    def publication_key(self, done: set[str], failed: set[str]) -> str | None:
+        """Differs whenever the sequence's tables would. None while it has no shard to publish."""
+        states = [(span.digest, span.digest in failed) for span in self.spans if span.digest in done]
+        described = repr((self.sequence.name, self.sequence.uri, states))
+        return hashlib.sha1(described.encode()).hexdigest() if states else None
+
+
+class _WithPictures(Record):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class FrameFacts(Record):
+    number: int | None
+    time: float
+    width: int
+    height: int
+    locator: str
+    pose: Array | None
+    """From odometry."""
+    ground_plane: Array | None = None
+
+
+class Keyframe(_WithPictures):
+    time: float
+    labels: list[str]
+    scores: Array
+    boxes: Array
+    proposals: int | None
+    ground: dict | None
+    overhead: dict | None
+    thumbnail: bytes | None
+
+
+class Crop(_WithPictures):
+    time: float
+    box: Array
+    jpeg: bytes
+    embedding: Array
+
+
+class Piece(Record):
+    """One shard's part of a track, in the stored frame's pixels."""
+
+    track: Track
+    trajectory: Array | None
+    """Rows of time, x, y, z."""
+    crops: list[Crop]
+    scene: tuple[float, float]
+    """The first and last time of its scene, as far as the shard read."""
+
+
+class ShardResult(_WithPictures):
+    """Evidence, not verdicts: labels and representative crops are decided after stitching."""
+
+    frames: list[FrameFacts]
+    keyframes: list[Keyframe]
+    pieces: list[Piece]
+    pose_times: Array
+    poses: Array
+    """Of the stereo views, the overlap's included. Estimated ones hold within one scene of this shard."""
+
+    def pack(self) -> bytes:
+        return gzip.compress(self.model_dump_json().encode(), compresslevel=1, mtime=0)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "ShardResult":
+        return cls.model_validate_json(gzip.decompress(packed))
+
+
+class ShardReport(Record):
+    """Written after a shard's result, as the mark that it is finished; or alone, with the cause of its failure."""
+
+    frames: int = 0
+    size: int = 0
+    """Bytes."""
+    seconds: dict[str, float] = {}
+    """By stage."""
+    problems: list[Problem] = []
+    stamps: list[str] = []
+    """For each problem, what its file was like, to notice when it is mended."""
+
+
+class InputProblem(Record):
+    problem: Problem
+    stamp: str
+    inputs: list[str]
+    """Of the call that met it."""

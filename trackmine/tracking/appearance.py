@@ -1,0 +1,36 @@
+"""A cheap description of what lies in a box, to confirm that flow or motion still follows the same thing."""
+
+import cv2
+import numpy as np
+
+from trackmine.geometry.boxes import Boxes, points_in
+from trackmine.tracking.views import View
+
+GRID = 10
+CONTEXT = 0.1  # of a box's size, on each side: a plain object is known by its outline
+NOISE = 3.0  # grey levels, below which a patch is flat
+
+_CORNERS = np.dstack(np.meshgrid(*[np.linspace(-CONTEXT, 1 + CONTEXT, GRID + 1)] * 2)).reshape(-1, 2)
+
+
+def looks(view: View, boxes: Boxes) -> np.ndarray:
+    """(boxes, cells, 3): mean colours over a grid on each box and its surroundings, NaN outside the image."""
+    if not len(boxes):
+        return np.zeros((0, GRID * GRID, 3), np.float32)
+    height, width = view.small.shape[:2]
+    # Rounded to the steps of OpenCV's interpolation, so that sums and areas are of the same cells.
+    corners = np.clip(np.round(points_in(boxes * view.shrink, _CORNERS) * 32) / 32, 0, (width, height))
+    sums = cv2.remap(cv2.integral(view.small, sdepth=cv2.CV_64F), corners.astype(np.float32), None, cv2.INTER_LINEAR)
+    grids = (grid.reshape(len(boxes), GRID + 1, GRID + 1, -1) for grid in (sums, corners[..., 0] * corners[..., 1]))
+    cells, area = (np.diff(np.diff(grid, axis=1), axis=2) for grid in grids)
+    return np.where(area > 0.01, cells / np.maximum(area, 0.01), np.nan).reshape(len(boxes), -1, 3).astype(np.float32)
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of each look with its counterpart, over the cells that both have."""
+    valid = ~np.isnan(first + second).reshape(len(first), -1)
+    count = np.maximum(valid.sum(1), 1)
+    first, second = (np.where(valid, look.reshape(valid.shape), 0) for look in (first, second))
+    first, second = (valid * (look - (look.sum(1) / count)[:, None]) for look in (first, second))
+    floor = NOISE**2 * count
+    return np.vecdot(first, second) / np.sqrt((np.vecdot(first, first) + floor) * (np.vecdot(second, second) + floor))

@@ -1,0 +1,124 @@
+"""Carries sightings from their keyframes to the frames around them, by optical flow."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from trackmine.geometry.boxes import Boxes, areas, centres, clip, points_in, sizes
+from trackmine.geometry.flow import Flow, sample
+from trackmine.schemas.tracks import Sighting, Track
+from trackmine.tracking.appearance import correlation, looks
+from trackmine.tracking.views import Scene
+
+GRID = 10  # a box is followed by the flow at GRID × GRID points
+LOST = 0.25  # a likeness at which flow is following something else
+MIN_IN_VIEW = 0.15  # of the box's area
+MIN_SIDE = 4.0  # pixels
+MEMORY = 0.3  # seconds in which the weight of a carried box falls to 1/e
+BORDER = 3.0  # pixels within which an edge is the image's and not the object's
+CUT_EDGE_WEIGHT = 0.02
+
+_CELLS = np.dstack(np.meshgrid(*[(np.arange(GRID) + 0.5) / GRID] * 2)).reshape(-1, 2).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class _Seeds:
+    """All of a scene's sightings, as arrays."""
+
+    views: np.ndarray
+    boxes: Boxes
+    support: np.ndarray
+    """(sightings, cells): how much of each cell is the object."""
+    looks: np.ndarray
+
+
+def carry(scene: Scene, sightings: list[Sighting], seconds: float) -> list[Track]:
+    """One track for each sighting, for as long as flow can follow it, up to `seconds` each way."""
+    if not sightings:
+        return []
+    times = np.array([view.time for view in scene])
+    starts = np.searchsorted(times, [sighting.time for sighting in sightings])
+    boxes = np.array([sighting.box for sighting in sightings], float)
+    support = np.zeros((len(boxes), GRID * GRID))
+    for index in np.unique(starts):
+        rows = np.flatnonzero(starts == index)
+        support[rows] = _support([sightings[row] for row in rows])
+    seeds = _Seeds(starts, boxes, support, np.array([sighting.look for sighting in sightings]))
+    paths = [[(start, *box, 1.0)] for start, box in zip(starts, boxes, strict=True)]
+    for step in (1, -1):
+        _sweep(scene, seeds, step, seconds, paths)
+    return [
+        _track(sighting, np.array(sorted(path)), times, scene[0].size)
+        for sighting, path in zip(sightings, paths, strict=True)
+    ]
+
+
+def _sweep(scene: Scene, seeds: _Seeds, step: int, seconds: float, paths: list[list[tuple[float, ...]]]) -> None:
+    """Go through the scene one way, adding (view, box, likeness) to the path of each sighting still followed."""
+    times = np.array([view.time for view in scene])
+    boxes, alive, likeness = seeds.boxes.copy(), np.zeros(len(paths), bool), np.ones(len(paths))
+    for index in range(len(scene))[::step][:-1]:
+        view, ahead = scene[index], scene[index + step]
+        alive = (alive | (seeds.views == index)) & (np.abs(ahead.time - times[seeds.views]) <= seconds + 1e-6)
+        rows, flow = np.flatnonzero(alive), view.forward if step > 0 else view.backward
+        if not len(rows) or flow is None:
+            continue
+        moved = _follow(boxes[rows] * view.shrink, seeds.support[rows], flow) / view.shrink
+        visible = clip(moved, *view.size)
+        likeness[rows] = np.minimum(likeness[rows], correlation(seeds.looks[rows], looks(ahead, moved)))
+        boxes[rows] = moved
+        alive[rows] = (
+            (likeness[rows] > LOST) & (areas(visible) > MIN_IN_VIEW * areas(moved)) & (sizes(visible).min(1) > MIN_SIDE)
+        )
+        for row in np.flatnonzero(alive):
+            paths[row].append((index + step, *boxes[row], likeness[row]))
+
+
+def _follow(boxes: Boxes, support: np.ndarray, flow: Flow) -> Boxes:
+    """Move and scale each box as most of its object's points do: least squares, reweighted against outliers."""
+    points = points_in(boxes, _CELLS)
+    vectors = sample(flow.vectors, points - 0.5)
+    offsets, arms = vectors[..., :2], points - centres(boxes)[:, None]
+    x, y, (height, width, _) = points[..., 0], points[..., 1], flow.vectors.shape
+    prior = support * (vectors[..., 2] + 0.05) * ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)) + 1e-9
+    weights = prior
+    for _ in range(4):
+        shares = (weights / weights.sum(1, keepdims=True))[:, None]
+        mean_arm, mean_offset = shares @ arms, shares @ offsets
+        spread = shares @ (arms - mean_arm) ** 2 + 0.5
+        together = shares @ ((arms - mean_arm) * (offsets - mean_offset))
+        # Each axis leans on the growth that both share, so that a thin object's width follows its height.
+        common = together.sum(-1, keepdims=True) / spread.sum(-1, keepdims=True)
+        lean = 0.25 * spread.mean(-1, keepdims=True)
+        growth = np.clip((together + lean * common) / (spread + lean), -0.3, 0.4)
+        shift = mean_offset - growth * mean_arm
+        misses = np.square(offsets - shift - growth * arms) @ np.ones(2)
+        typical = shares[:, 0, None] @ np.sqrt(misses)[..., None]
+        weights = prior / (1 + misses / (0.05 + typical[:, 0] ** 2)) ** 2
+    centre, half = centres(boxes) + shift[:, 0], sizes(boxes) / 2 * (1 + growth[:, 0])
+    return np.hstack([centre - half, centre + half])
+
+
+def _support(sightings: list[Sighting]) -> np.ndarray:
+    """A mask where there is one. Otherwise the middle of the box, less any box that stands in front of it."""
+    boxes = np.array([sighting.box for sighting in sightings])
+    points = points_in(boxes, _CELLS)[:, :, None]
+    covered = ((points > boxes[:, :2]) & (points < boxes[:, 2:])).all(-1)
+    detected = np.array([sighting.from_oracle for sighting in sightings])
+    hidden = (covered & (detected & (boxes[None, :, 3] > boxes[:, None, 3]))[:, None]).any(-1)
+    support = np.exp(-np.square(_CELLS - 0.5).sum(1) / 0.15) * np.where(hidden, 0.05, 1)
+    for row, sighting in enumerate(sightings):
+        if sighting.mask is not None:
+            share = cv2.resize(sighting.mask.astype(np.float32), (GRID, GRID), interpolation=cv2.INTER_AREA)
+            support[row] = share.ravel() ** 2
+    return support
+
+
+def _track(sighting: Sighting, path: np.ndarray, times: np.ndarray, size: tuple[int, int]) -> Track:
+    times, boxes, likeness = times[path[:, 0].astype(int)], clip(path[:, 1:5], *size), path[:, 5]
+    weights = likeness * np.exp(-np.abs(times - sighting.time) / MEMORY) / np.sqrt(1.005 - sighting.score)
+    # An edge that the image cut off says little once flow has moved it inwards.
+    limits = np.array([0, 0, *size])
+    uncovered = (np.abs(sighting.box - limits) < BORDER) & (np.abs(boxes - limits) >= BORDER)
+    return Track((sighting,), times, boxes, weights[:, None] * np.where(uncovered, CUT_EDGE_WEIGHT, 1), likeness)

@@ -1,0 +1,72 @@
+"""Decides what a track is, from evidence that adds up over shards."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from trackmine.schemas.settings.tracking import TrackingSettings
+from trackmine.schemas.tracks import Track
+
+# A track is as good as its best few sightings. A mean over all would punish it for being followed into the distance.
+BEST = 3
+SUREST = 0.9975  # no one sighting counts for more
+MIN_AGREEMENT = 0.85  # the mean probability of one class that makes a track of proposals known
+
+
+@dataclass(frozen=True)
+class Verdict:
+    label: str | None
+    score: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    from_oracle: bool
+    best: tuple[float, ...]
+    classes: dict[str, float]
+    """Summed over the sightings."""
+    sightings: int
+    chances: int
+    """The keyframes on which flow had it in view."""
+
+    @classmethod
+    def of(cls, track: Track, keyframe_times: np.ndarray) -> "Evidence":
+        classes: Counter[str] = Counter()
+        for sighting in track.sightings:
+            classes.update(sighting.classes)
+        best = sorted((sighting.score for sighting in track.sightings), reverse=True)[:BEST]
+        chances = int(np.isin(keyframe_times, track.times).sum())
+        return cls(track.from_oracle, tuple(best), dict(classes), len(track.sightings), chances)
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            self.from_oracle,
+            tuple(sorted(self.best + other.best, reverse=True)[:BEST]),
+            dict(Counter(self.classes) + Counter(other.classes)),
+            self.sightings + other.sightings,
+            self.chances + other.chances,
+        )
+
+    def verdict(self, settings: TrackingSettings) -> Verdict | None:
+        """None for what the oracle saw too seldom or too faintly to be an object."""
+        label = max(sorted(self.classes), key=self.classes.__getitem__, default=None)
+        votes = self.classes[label] if label else 0.0
+        if self.from_oracle:
+            # A keyframe that missed it counts as even odds.
+            best = np.minimum(self.best, SUREST)
+            odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.chances))
+            confidence = float(odds / (1 + odds))
+            return (
+                Verdict(label, confidence * votes / sum(self.classes.values()))
+                if confidence >= settings.min_label
+                else None
+            )
+        if self.sightings > 1 and votes / self.sightings >= MIN_AGREEMENT:
+            return Verdict(label, votes / self.sightings)
+        return Verdict(None, float(np.mean(self.best)) * (0.7 + 0.1 * len(self.best)))
+
+
+def visible_span(track: Track, settings: TrackingSettings) -> tuple[float, float]:
+    """The oracle's keyframes are close together, so its silence soon ends a track. The proposer's is no evidence."""
+    return track.visible(settings.min_likeness, settings.known_reach if track.from_oracle else settings.carry_seconds)

@@ -1,0 +1,107 @@
+"""Joins tracks that follow one object. The same steps link keyframes and stitch shards."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from trackmine.geometry.boxes import iou, sizes
+from trackmine.schemas.tracks import Track
+
+MISS_PENALTY = 0.3  # of agreement for each second unseen, so that a track just seen wins a tie
+OUTER_EDGE = 5.0  # the weight of the outer of two edges, since occlusion and shadow only ever shrink a box
+OTHER_CLASS = 0.6  # multiplies the agreement of sightings that the oracle gave no class in common
+MAX_HEIGHT_RATIO = 2.0
+
+
+@dataclass(frozen=True)
+class Rule:
+    """When a later track continues an earlier one."""
+
+    agreement: Callable[[Track, Track], float]
+    least: float
+    max_unseen: float
+    """Seconds."""
+    margin: float
+    """How far apart their ends may lie, in box sizes."""
+
+
+def join(first: Track, second: Track) -> Track:
+    times = np.union1d(first.times, second.times)
+    boxes, weights, likeness = np.zeros((2, len(times), 4)), np.zeros((2, len(times), 4)), np.zeros((2, len(times)))
+    for index, track in enumerate((first, second)):
+        rows = np.searchsorted(times, track.times)
+        boxes[index, rows], weights[index, rows], likeness[index, rows] = track.boxes, track.weights, track.likeness
+    is_outer = (boxes - boxes[::-1]) * (-1, -1, 1, 1) > 0
+    merged = np.average(boxes, 0, weights * np.where(is_outer, OUTER_EDGE, 1))
+    sightings = tuple(sorted(first.sightings + second.sightings, key=lambda sighting: sighting.time))
+    return Track(sightings, times, merged, weights.sum(0), likeness.max(0))
+
+
+def flow_agreement(earlier: Track, later: Track) -> float:
+    """The IoU of two tracks over the frames to which both were carried, weighted by what both know of each."""
+    _, rows, others = np.intersect1d(earlier.times, later.times, assume_unique=True, return_indices=True)
+    if not len(rows):
+        return 0.0
+    weights = np.sqrt(earlier.weights[rows].max(1) * later.weights[others].max(1))
+    overlap = np.average(iou(earlier.boxes[rows], later.boxes[others]), weights=weights)
+    return float(overlap) * class_agreement(earlier, later) if same_height(earlier, later) else 0.0
+
+
+def same_height(earlier: Track, later: Track) -> bool:
+    """False where stereo shows that two boxes, however alike in the image, are of unlike size in metres."""
+    before, after = earlier.sightings[-1], later.sightings[0]
+    if before.position is None or after.position is None:
+        return True
+    ratio = sizes(before.box)[1] * before.position[2] / (sizes(after.box)[1] * after.position[2])
+    return 1 / MAX_HEIGHT_RATIO < ratio < MAX_HEIGHT_RATIO
+
+
+def class_agreement(earlier: Track, later: Track) -> float:
+    before, after = earlier.sightings[-1].classes, later.sightings[0].classes
+    return OTHER_CLASS if earlier.from_oracle and not before.keys() & after.keys() else 1.0
+
+
+def match(earlier: Sequence[Track], later: Sequence[Track], rule: Rule) -> dict[int, int]:
+    """The earlier track that each later one continues, if any, such that the summed agreement is greatest."""
+    gains = np.zeros((len(earlier), len(later)))
+    for row, column in _candidates(earlier, later, rule):
+        if (value := rule.agreement(earlier[row], later[column])) >= rule.least:
+            gains[row, column] = value / (1 + MISS_PENALTY * (later[column].first_seen - earlier[row].last_seen))
+    pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
+    return {int(column): int(row) for row, column in pairs if gains[row, column] > 0}
+
+
+def link(tracks: Sequence[Track], rule: Rule) -> list[Track]:
+    """Take tracks in the order that they were first seen, and join each to an earlier one that it continues."""
+    linked: list[Track] = []
+    for time, group in groupby(sorted(tracks, key=lambda track: track.first_seen), lambda track: track.first_seen):
+        later = list(group)
+        waiting = [index for index, track in enumerate(linked) if 0 < time - track.last_seen <= rule.max_unseen]
+        pairs = match([linked[index] for index in waiting], later, rule)
+        for column, track in enumerate(later):
+            if column in pairs:
+                index = waiting[pairs[column]]
+                linked[index] = join(linked[index], track)
+            else:
+                linked.append(track)
+    return linked
+
+
+def _candidates(earlier: Sequence[Track], later: Sequence[Track], rule: Rule) -> np.ndarray:
+    """Pairs of the same kind whose last and first sightings are near enough to be worth a closer look."""
+    if not earlier or not later:
+        return np.zeros((0, 2), int)
+
+    def swept(boxes: np.ndarray) -> np.ndarray:
+        low, high = boxes[:, :2].min(0), boxes[:, 2:].max(0)
+        margin = rule.margin * sizes(boxes).max()
+        return np.concatenate([low - margin, high + margin])
+
+    ends = np.array([swept(track.boxes[track.times >= track.last_seen]) for track in earlier])
+    starts = np.array([swept(track.boxes[track.times <= track.first_seen]) for track in later])
+    same_kind = np.equal.outer([track.from_oracle for track in earlier], [track.from_oracle for track in later])
+    unseen = np.subtract.outer([track.first_seen for track in later], [track.last_seen for track in earlier]).T
+    return np.argwhere(same_kind & (unseen > 0) & (unseen <= rule.max_unseen) & (iou(ends[:, None], starts[None]) > 0))

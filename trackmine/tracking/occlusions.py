@@ -1,0 +1,72 @@
+"""Recognises an object that flow lost, by where its motion would have taken it and by how it looks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from trackmine.geometry.boxes import centres, iou, sizes
+from trackmine.geometry.egomotion import transform
+from trackmine.schemas.settings.tracking import TrackingSettings
+from trackmine.schemas.tracks import Sighting, Track
+from trackmine.tracking.appearance import correlation
+from trackmine.tracking.linking import Rule, class_agreement, flow_agreement, same_height
+
+HISTORY = 1.0  # seconds over which a velocity is taken
+MIN_RESEMBLANCE = 0.5
+SIDEWAYS_TOLERANCE = 0.7  # metres
+DEPTH_TOLERANCE = 0.1  # of the depth
+
+Poses = Mapping[float, np.ndarray]
+
+
+def flow_rule(settings: TrackingSettings) -> Rule:
+    return Rule(flow_agreement, settings.min_link, 2 * settings.carry_seconds, margin=0)
+
+
+def motion_rule(settings: TrackingSettings, poses: Poses) -> Rule:
+    """For what `flow_rule` left apart. `poses` holds the camera's, by time, where they are known."""
+
+    def agreement(earlier: Track, later: Track) -> float:
+        before, after = earlier.sightings[-1], later.sightings[0]
+        if not same_height(earlier, later) or correlation(before.look[None], after.look[None])[0] < MIN_RESEMBLANCE:
+            return 0.0
+        in_space = _agreement_in_space(earlier, later, poses)
+        return class_agreement(earlier, later) * (_agreement_in_image(earlier, later) if in_space is None else in_space)
+
+    return Rule(agreement, settings.min_link, settings.occlusion_seconds, margin=2)
+
+
+def _agreement_in_image(earlier: Track, later: Track) -> float:
+    """The IoU of the two, each moved at its own velocity to the middle of the gap."""
+    middle, moved = (earlier.last_seen + later.first_seen) / 2, []
+    for track, end in ((earlier, earlier.last_seen), (later, later.first_seen)):
+        # Flow on the far side of the gap saw the object; on the near side it may have followed the occluder.
+        far = np.clip(end + np.sign(end - middle) * HISTORY, track.times[0], track.times[-1])
+        box, other = track.boxes_at(np.array([end, far]))
+        velocity = (centres(box) - centres(other)) / (end - far) if far != end else np.zeros(2)
+        moved.append(box + np.tile(velocity * (middle - end), 2))
+    return float(iou(*moved))
+
+
+def _agreement_in_space(earlier: Track, later: Track, poses: Poses) -> float | None:
+    """From 1 to 0, as the later track starts further from where the earlier one was heading in the world."""
+    before, after = earlier.sightings[-1], later.sightings[0]
+    if not (_placed(before, poses) and _placed(after, poses)):
+        return None
+    recent = [each for each in earlier.sightings if each.time >= before.time - HISTORY and _placed(each, poses)]
+    times, path = np.array([each.time for each in recent]), np.array([_in_world(each, poses) for each in recent])
+    velocity = np.polyfit(times - before.time, path, 1)[0] if len(recent) > 2 else np.zeros(3)
+    to_camera, depth = np.linalg.inv(poses[after.time]), max(before.position[2], after.position[2])  # type: ignore[index]
+    tolerance = np.array([SIDEWAYS_TOLERANCE, SIDEWAYS_TOLERANCE, SIDEWAYS_TOLERANCE + DEPTH_TOLERANCE * depth])
+    # Most things stand still, and stereo's noise would give them a velocity.
+    guesses = transform(to_camera, path[-1] + np.outer((0, after.time - before.time), velocity))
+    shape = np.divide(*sizes(before.box)) / np.divide(*sizes(after.box))
+    return float(np.exp(-np.square((guesses - after.position) / tolerance).sum(1).min() / 2) * min(shape, 1 / shape))
+
+
+def _placed(sighting: Sighting, poses: Poses) -> bool:
+    return sighting.position is not None and sighting.time in poses
+
+
+def _in_world(sighting: Sighting, poses: Poses) -> np.ndarray:
+    return transform(poses[sighting.time], np.asarray(sighting.position))

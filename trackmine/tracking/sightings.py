@@ -1,0 +1,50 @@
+"""What the oracle saw on a keyframe, as sightings."""
+
+import numpy as np
+
+from trackmine.geometry import masks
+from trackmine.geometry.boxes import Boxes, iou_matrix, sizes, suppress
+from trackmine.models.oracle import Detections
+from trackmine.schemas.tracks import Sighting
+from trackmine.tracking.appearance import looks
+from trackmine.tracking.positions import locate
+from trackmine.tracking.views import View
+
+DUPLICATE_IOU = 0.65
+ANY_CLASS_DUPLICATE_IOU = 0.8  # a rider and a bicycle overlap less; a van seen as a car and a truck, more
+MIN_CLASS = 0.05  # the least probability that is remembered
+MIN_SIDE = 4  # pixels
+MAX_IGNORED = 0.6  # of a box
+
+
+def usable(detections: Detections, view: View, least: float) -> Detections:
+    """The detections that are likely enough to be some object, and not on an ignored part of the image."""
+    found = detections[(detections.objectness >= least) & (sizes(detections.boxes).min(1) >= MIN_SIDE)]
+    height, width = view.ignore.shape
+    ignored = [view.ignore[masks.pixel_bounds(box, width, height)].mean() for box in found.boxes * view.shrink]
+    return found[np.array(ignored) <= MAX_IGNORED]
+
+
+def oracle_sightings(detections: Detections, classes: list[str], view: View, least: float) -> list[Sighting]:
+    found = usable(detections, view, least)
+    found = found[np.argsort(-found.objectness, kind="stable")]
+    overlap, likely = iou_matrix(found.boxes, found.boxes), found.probabilities > 0.2
+    found = found[
+        np.array(suppress(overlap > np.where(likely @ likely.T, DUPLICATE_IOU, ANY_CLASS_DUPLICATE_IOU)), int)
+    ]
+    return [
+        Sighting(view.time, box, float(score), True, _likeliest(row, classes), look, locate(view, box, None))
+        for box, score, row, look in zip(
+            found.boxes, found.objectness, found.probabilities, looks(view, found.boxes), strict=True
+        )
+    ]
+
+
+def classes_at(boxes: Boxes, detections: Detections, classes: list[str]) -> list[dict[str, float]]:
+    """For each proposed box, what the surest detection of the same box says, however weak it is."""
+    support = (iou_matrix(boxes, detections.boxes) > 0.6) * detections.objectness
+    return [_likeliest(detections.probabilities[row.argmax()], classes) if row.any() else {} for row in support]
+
+
+def _likeliest(probabilities: np.ndarray, classes: list[str]) -> dict[str, float]:
+    return {classes[index]: float(probabilities[index]) for index in np.flatnonzero(probabilities >= MIN_CLASS)}

@@ -1,0 +1,21 @@
+"""MineTracks."""
+
+from dataclasses import dataclass
+
+import apache_beam as beam
+
+from trackmine.mining.supervised import mine_supervised
+from trackmine.schemas.jobs import MiningJob
+from trackmine.store.work import Work
+
+
+@dataclass
+class MineTracks(beam.PTransform):
+    """From shards to their outcomes."""
+
+    job: MiningJob
+    work: Work
+
+    def expand(self, shards: beam.PCollection) -> beam.PCollection:
+        # Without the reshuffle, all of a sequence's shards would stay with the worker that listed them.
+        return shards | beam.Reshuffle() | beam.Map(mine_supervised, self.job, self.work)

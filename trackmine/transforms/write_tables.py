@@ -1,0 +1,21 @@
+"""WriteTables."""
+
+from dataclasses import dataclass
+
+import apache_beam as beam
+
+from trackmine.mining.publishing import publish
+from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.store.work import Work
+
+
+@dataclass
+class WriteTables(beam.PTransform):
+    """Stitches each (plan, publication key) and writes its sequence's file of every table."""
+
+    work: Work
+    settings: MiningSettings
+
+    def expand(self, plans: beam.PCollection) -> beam.PCollection:
+        work, settings = self.work, self.settings
+        return plans | beam.MapTuple(lambda plan, key: publish(plan, key, work, settings))
