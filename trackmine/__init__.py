@@ -9,8 +9,10 @@ from trackmine.errors import TrackmineError as TrackmineError
 
 if TYPE_CHECKING:
     from trackmine.api.cluster import cluster as cluster
+    from trackmine.api.detect import detect as detect
     from trackmine.api.embed import embed as embed
     from trackmine.api.evaluate_clusters import evaluate_clusters as evaluate_clusters
+    from trackmine.api.evaluate_detections import evaluate_detections as evaluate_detections
     from trackmine.api.evaluate_tracks import evaluate_tracks as evaluate_tracks
     from trackmine.api.export import export as export
     from trackmine.api.mine import mine as mine
@@ -45,6 +47,8 @@ _HOMES = {
     "similar": "api.similar",
     "TrackSearch": "api.similar",
     "train_embedding": "api.train_embedding",
+    "detect": "api.detect",
+    "evaluate_detections": "api.evaluate_detections",
     "query": "api.query",
     "report": "api.report",
     "name": "api.name",

@@ -2,11 +2,12 @@
 
 import argparse
 
-from trackmine.cli import evaluate_clusters, evaluate_tracks
+from trackmine.cli import evaluate_clusters, evaluate_detections, evaluate_tracks
 
 _SUBJECTS = {
     "tracks": (evaluate_tracks, "HOTA, recall, load and tracking errors, against KITTI or MOT labels"),
     "clusters": (evaluate_clusters, "AMI against the share of outliers dropped"),
+    "detections": (evaluate_detections, "AP with intervals, against KITTI, MOT or COCO labels"),
 }
 
 

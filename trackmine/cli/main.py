@@ -24,7 +24,8 @@ COMMANDS = {
     "name": "name tracks, or mark them as wrong or junk",
     "query": "run SQL over a run's tables",
     "export": "write a data set in COCO, YOLO, MOT or KITTI format",
-    "evaluate": "score tracks or clusters against your own labels",
+    "detect": "run a trained detector, or the oracle, over video or images",
+    "evaluate": "score tracks, clusters or detections against your own labels",
 }
 
 

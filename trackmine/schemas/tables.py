@@ -103,6 +103,9 @@ NAMES = pa.schema(
     ]
 )
 
+# What `detect` writes. `file` is the image's name, and null for a video.
+DETECTIONS = pa.schema([*_FRAME, *DETECTION, ("file", pa.string())])
+
 # One file a sequence, in the order of writing: a track is listed only once all of its rows are there.
 MINED_TABLES = {
     "frames": FRAMES,

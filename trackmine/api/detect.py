@@ -1,0 +1,113 @@
+"""Run a detector over recordings."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Sequence as Several
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from trackmine.api.detectors import load_detector, local_model
+from trackmine.files import Location, PathOrUrl
+from trackmine.models.detector import Detector, Found
+from trackmine.models.engine import Engine
+from trackmine.models.threads import usable_threads
+from trackmine.schemas.recordings import Problem, Sequence
+from trackmine.schemas.settings.detection import DetectionSettings
+from trackmine.schemas.tables import DETECTIONS
+from trackmine.sources.discover import find_sequences
+from trackmine.sources.faults import Unusable
+from trackmine.sources.frame import Frame
+from trackmine.sources.read import read_sequence
+from trackmine.store.detections import detections_writer
+
+_GROUP_FRAMES = 1000  # in a row group, and so in memory
+
+
+@dataclass(frozen=True)
+class Detected:
+    out: Location
+    frames: int
+    boxes: int
+    problems: list[Problem]
+
+
+def detect(
+    model: PathOrUrl,
+    inputs: PathOrUrl | Several[PathOrUrl],
+    out: PathOrUrl,
+    *,
+    video: PathOrUrl | None = None,
+    progress: Callable[[float, int], None] | None = None,
+    **settings: Any,
+) -> Detected:
+    """Write every frame's boxes to a Parquet file. `model` is a model folder, a hub id or `oracle`.
+
+    A bad file does not raise: the rest is done, and the result's `problems` names it.
+    """
+    chosen, file = DetectionSettings.parse(settings), Location.of(out)
+    paths = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    sequences, problems = find_sequences(paths, chosen)
+    expected, frames, boxes, pending = sum(sequence.expected_frames for sequence in sequences), 0, 0, []
+    with ExitStack() as stack:
+        writer, draw = stack.enter_context(detections_writer(file)), None
+        if video is not None:
+            from trackmine.report.detection_video import detection_video
+
+            draw = stack.enter_context(detection_video(Location.of(video)))
+        engine = Engine.choose(chosen, usable_threads())
+        detector = load_detector(stack.enter_context(local_model(model)), engine, chosen.enlarge)
+        for sequence in sequences:
+            for frame, found in _detections(detector, _frames(sequence, problems)):
+                pending.append(_rows(sequence, frame, found[found.scores >= chosen.min_score]))
+                frames, boxes = frames + 1, boxes + len(pending[-1])
+                if len(pending) == _GROUP_FRAMES:
+                    writer.write_table(pa.concat_tables(pending))
+                    pending.clear()
+                if draw:
+                    draw(frame, found[found.scores >= chosen.draw_score])
+                if progress:
+                    progress(frames, max(frames, expected))
+        writer.write_table(pa.concat_tables([DETECTIONS.empty_table(), *pending]))
+    return Detected(file, frames, boxes, problems)
+
+
+def _frames(sequence: Sequence, problems: list[Problem]) -> Iterator[Frame]:
+    try:
+        for item in read_sequence(sequence):
+            if isinstance(item, Frame):
+                yield item
+            else:
+                problems.append(item)
+    except Unusable as fault:
+        problems.append(fault.problem)
+
+
+def _detections(detector: Detector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Found]]:
+    for size, alike in groupby(frames, lambda frame: (frame.width, frame.height)):
+        while batch := list(islice(alike, detector.batch)):  # noqa: B031
+            for frame, found in zip(batch, detector.find([frame.read(size) for frame in batch]), strict=True):
+                yield frame, _outside_mask(frame, found)
+
+
+def _outside_mask(frame: Frame, found: Found) -> Found:
+    """Without the boxes whose centre the user's mask ignores."""
+    if frame.ignore is None:
+        return found
+    extent = np.array(frame.ignore.shape[::-1])
+    cells = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2 / (frame.width, frame.height) * extent
+    columns, rows = cells.astype(int).clip(0, extent - 1).T
+    return found[~frame.ignore[rows, columns]]
+
+
+def _rows(sequence: Sequence, frame: Frame, found: Found) -> pa.Table:
+    count = len(found.scores)
+    file = (
+        None if sequence.kind == "video" else Location(sequence.uri).name if sequence.kind == "image" else frame.locator
+    )
+    columns = [[sequence.name] * count, [frame.number] * count, found.labels.tolist(), found.scores, *found.boxes.T]
+    return pa.table([*columns, [file] * count], names=DETECTIONS.names).cast(DETECTIONS)
