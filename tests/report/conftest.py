@@ -1,13 +1,15 @@
 import shutil
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+    expect.set_options(timeout=30_000)  # for a busy machine
+    with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 

@@ -90,7 +90,7 @@ def _count_boxes(
     connection.execute(
         f"""
         CREATE TABLE counted AS SELECT number, category, doubtful, split, count(*) AS boxes
-        FROM ({BOXES_SQL.format(frames="planned")}) JOIN planned USING (sequence, frame) GROUP BY ALL
+        FROM ({BOXES_SQL.format(frames="planned")}) GROUP BY ALL
         """
     )
     boxes: dict[str, dict[str, int]] = {name: {} for name in classes}

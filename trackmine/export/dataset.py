@@ -77,7 +77,7 @@ class Dataset:
             f"""
             SELECT id, number, track_id, category, round(score::DOUBLE, 3), doubtful,
                 round(COLUMNS('^[xy][12]$')::DOUBLE, 2), {"mask" if self.masks else "NULL"}
-            FROM ({BOXES_SQL.format(frames="planned")}) JOIN ({_NUMBERED}) USING (sequence, frame) ORDER BY id, number
+            FROM ({BOXES_SQL.format(frames="planned")}) ORDER BY id, number
             """,
         )
         rows = (row for batch in answer for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
@@ -99,16 +99,13 @@ class Dataset:
             file.writelines(f"{line}\n" for line in lines)
 
 
-_NUMBERED = "SELECT sequence, frame, row_number() OVER (ORDER BY split, sequence, frame) AS id FROM planned"
-
-
 def list_pictures(connection: duckdb.DuckDBPyConnection) -> list[Picture]:
     slug = slugs(name for (name,) in connection.sql("SELECT sequence FROM sequences").fetchall())
     rows = connection.sql(
-        f"""
+        """
         SELECT split, sequence, id, row_number() OVER (PARTITION BY split, sequence ORDER BY frame) - 1,
             frame, time, width, height, locator
-        FROM planned JOIN ({_NUMBERED}) USING (sequence, frame) ORDER BY id
+        FROM planned ORDER BY id
         """
     )
     return [Picture(split, sequence, slug[sequence], *rest) for split, sequence, *rest in rows.fetchall()]

@@ -19,9 +19,9 @@ _PLANNED = pa.schema([("sequence", pa.string()), ("time", pa.float64()), ("split
 # Boxes are cut to the frame, and one that leaves less than a pixel is no annotation.
 BOXES_SQL = """
     FROM (
-        SELECT exported.*, frame, time, mask,
+        SELECT exported.*, shown.* EXCLUDE (sequence), mask,
             greatest(x1, 0) AS x1, greatest(y1, 0) AS y1, least(x2, width) AS x2, least(y2, height) AS y2
-        FROM observations JOIN exported USING (track_id, sequence) JOIN {frames} USING (sequence, frame)
+        FROM observations JOIN exported USING (track_id, sequence) JOIN {frames} AS shown USING (sequence, frame)
     ) WHERE x2 - x1 >= 1 AND y2 - y1 >= 1
 """
 
@@ -37,7 +37,7 @@ class Plan:
 def plan_frames(
     connection: duckdb.DuckDBPyConnection, settings: ExportSettings, consecutive: bool, marks_doubt: bool
 ) -> Plan:
-    """Make the table `planned`: the rows of `frames` to export, with their `split`."""
+    """Make the table `planned`: the rows of `frames` to export, with their `split`, and an `id` from 1."""
     connection.execute(
         f"""
         CREATE TABLE sightings AS
@@ -66,7 +66,9 @@ def plan_frames(
     connection.execute(
         f"""
         DROP TABLE sightings;
-        CREATE TABLE planned AS SELECT split, sequence, frame, time, width, height, locator FROM frames JOIN {choice}
+        CREATE TABLE planned AS SELECT split, sequence, frame, time, width, height, locator,
+            row_number() OVER (ORDER BY split, sequence, frame) AS id
+        FROM frames JOIN {choice}
         """
     )
     return Plan(split, 0 if marks_doubt else _drop_doubtful_frames(connection))
@@ -107,7 +109,7 @@ def _drop_doubtful_frames(connection: duckdb.DuckDBPyConnection) -> int:
     [(dropped,)] = connection.execute(
         f"""
         DELETE FROM planned USING ({BOXES_SQL.format(frames="planned")} AND doubtful) AS doubts
-        WHERE (planned.sequence, planned.frame) = (doubts.sequence, doubts.frame)
+        WHERE planned.id = doubts.id
         """
     ).fetchall()
     if not connection.sql("FROM planned LIMIT 1").fetchall():

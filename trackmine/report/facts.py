@@ -2,6 +2,7 @@
 
 from trackmine.report.catalogue import Json
 from trackmine.store.run import Run
+from trackmine.store.statistics import mining_statistics
 
 LISTED_SEQUENCES = 200
 
@@ -16,10 +17,9 @@ def run_facts(run: Run) -> Json:
         ) USING (sequence) ORDER BY sequence LIMIT {LISTED_SEQUENCES}
         """
     )
-    [counts] = run.query('SELECT count(*) AS tracks, count(label) AS "known tracks" FROM tracks').to_pylist()
     return {
         "title": run.root.name,
-        "figures": [(label, f"{count:,}") for label, count in counts.items()],
+        "figures": mining_statistics(run).rows(),
         "sequences": sequences.to_pylist(),
         "models": {role: model.id for role, model in run.manifest.models.items()},
     }

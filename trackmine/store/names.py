@@ -62,22 +62,21 @@ def record_with(connection: duckdb.DuckDBPyConnection, run: Run, decisions: Iter
     if absent := connection.sql("SELECT track_id FROM asked ANTI JOIN tracks USING (track_id) ORDER BY 1").fetchall():
         others = f", nor {len(absent) - 1} more of those given" if absent[1:] else ""
         raise TrackmineError(f"{run.root} has no track {absent[0][0]!r}{others}; nothing was saved")
+    # A table of its own, so that the planner knows it is small and never hashes the observations instead.
     changes = connection.sql(
         """
-        WITH wanted AS (
-            SELECT DISTINCT track_id, asked.verdict, tracks.sequence, representative_frame AS frame,
-                coalesce(asked.name, CASE WHEN asked.verdict = 'rejected' THEN category END) AS name
-            FROM asked JOIN categories AS now USING (track_id) JOIN tracks USING (track_id)
-            WHERE CASE asked.verdict
-                WHEN 'named' THEN asked.name IS DISTINCT FROM now.name
-                WHEN 'junk' THEN now.verdict IS DISTINCT FROM 'junk'
-                WHEN 'cleared' THEN now.verdict IS NOT NULL
-                ELSE coalesce(NOT list_contains(rejected, coalesce(asked.name, category)), now.verdict IS NULL)
-            END
-        ), boxes AS (
-            SELECT track_id, frame, x1, y1, x2, y2 FROM observations SEMI JOIN wanted USING (track_id, sequence, frame)
-        )
-        FROM wanted LEFT JOIN boxes USING (track_id, frame) ORDER BY track_id
+        CREATE OR REPLACE TABLE changing AS
+        SELECT DISTINCT track_id, asked.verdict, tracks.sequence, representative_frame AS frame,
+            coalesce(asked.name, CASE WHEN asked.verdict = 'rejected' THEN category END) AS name
+        FROM asked JOIN categories AS now USING (track_id) JOIN tracks USING (track_id)
+        WHERE CASE asked.verdict
+            WHEN 'named' THEN asked.name IS DISTINCT FROM now.name
+            WHEN 'junk' THEN now.verdict IS DISTINCT FROM 'junk'
+            WHEN 'cleared' THEN now.verdict IS NOT NULL
+            ELSE coalesce(NOT list_contains(rejected, coalesce(asked.name, category)), now.verdict IS NULL)
+        END;
+        SELECT changing.*, x1, y1, x2, y2
+        FROM observations RIGHT JOIN changing USING (track_id, sequence, frame) ORDER BY changing.track_id
         """
     ).to_arrow_table()
     if len(changes):
