@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from trackmine.api.similar import similar as similar
     from trackmine.api.status import status as status
     from trackmine.api.suggest import suggest_names as suggest_names
+    from trackmine.api.train import train as train
     from trackmine.api.train_embedding import train_embedding as train_embedding
     from trackmine.store.run import Run as Run
     from trackmine.store.run import open_run as open_run
@@ -47,6 +48,7 @@ _HOMES = {
     "similar": "api.similar",
     "TrackSearch": "api.similar",
     "train_embedding": "api.train_embedding",
+    "train": "api.train",
     "detect": "api.detect",
     "evaluate_detections": "api.evaluate_detections",
     "query": "api.query",

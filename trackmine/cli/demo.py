@@ -2,12 +2,12 @@
 
 import argparse
 
-from trackmine.cli import mine, run
+from trackmine.cli import run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", default="runs/demo", metavar="RUN", help="Default: runs/demo.")
-    mine.add_mining_options(parser)
+    run.add_run_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

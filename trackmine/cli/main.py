@@ -24,6 +24,7 @@ COMMANDS = {
     "name": "name tracks, or mark them as wrong or junk",
     "query": "run SQL over a run's tables",
     "export": "write a data set in COCO, YOLO, MOT or KITTI format",
+    "train": "train a detector on the known and the named tracks of runs",
     "detect": "run a trained detector, or the oracle, over video or images",
     "evaluate": "score tracks, clusters or detections against your own labels",
 }

@@ -102,7 +102,7 @@ class ShardMiner:
         bonnet = find_bonnet(scene, list(detections.values()))
         for view in scene:
             view.ignore = view.ignore | bonnet
-        tracker = SceneTracker(scene, detections, self._models.oracle.classes, settings)
+        tracker = SceneTracker(scene, span, detections, self._models.oracle.classes, settings)
         proposals = self._propose(tracker, proposal_keyframes(scene, keyframes, span, settings))
         in_overlap = [each for each in tracker.doubtful if not (span.owns(each.times[0]) and span.owns(each.times[-1]))]
         pieces = [self._piece(track, scene, keyframes) for track in tracker.tracks() + in_overlap]

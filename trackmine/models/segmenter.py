@@ -16,6 +16,7 @@ STRIDE = 4  # pixels to a mask logit
 WINDOW = 12  # cells
 LEVELS = 4  # each has cells twice as large as the one before
 BATCH = 16
+EMBEDDING = 256  # channels
 
 _POINT, _BOX = (1, -1), (2, 3)
 
@@ -56,6 +57,10 @@ class EncodedImage:
             lacking = [(0, max(0, WINDOW - side)) for side in cells.shape[:2]]
             self._levels.append(np.pad(cells, [*lacking, (0, 0)], "edge"))
             cells = _coarser(cells)
+
+    def embedding(self, level: int) -> np.ndarray:
+        """(rows, columns, channels), with rows or columns to spare where the image is smaller than a window."""
+        return self._levels[level][..., :EMBEDDING]
 
     def at_points(self, points: np.ndarray, level: int = 0) -> Answers:
         return self._decode(np.tile(points, 2), _POINT, np.full(len(points), level))
@@ -104,7 +109,7 @@ def _coarser(cells: np.ndarray) -> np.ndarray:
     cells = np.pad(cells, ((0, len(cells) % 2), (0, cells.shape[1] % 2), (0, 0)), "edge")
     rows, columns = len(cells) // 2, cells.shape[1] // 2
     blocks = cells.reshape(rows, 2, columns, 2, -1).transpose(0, 2, 1, 3, 4).reshape(rows, columns, 4, -1)
-    embedding, middle, fine = np.split(blocks, [256, 512], -1)
+    embedding, middle, fine = np.split(blocks, [EMBEDDING, 2 * EMBEDDING], -1)
     parts = (
         embedding.mean(2),
         middle.reshape(rows, columns, 4, 4, -1).mean(3),

@@ -26,6 +26,16 @@ def looks(view: View, boxes: Boxes) -> np.ndarray:
     return np.where(area > 0.01, cells / np.maximum(area, 0.01), np.nan).reshape(len(boxes), -1, 3).astype(np.float32)
 
 
+def on_object(look: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """A look less the cells away from the mask, where the background slides past."""
+    inner = round(GRID / (1 + 2 * CONTEXT))
+    covered = np.pad(
+        cv2.resize(mask.astype(np.float32), (inner, inner), interpolation=cv2.INTER_AREA), (GRID - inner) // 2
+    )
+    near = cv2.dilate(covered, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0.6
+    return np.where(near.reshape(-1, 1), look, np.nan) if near.any() else look
+
+
 def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Of each look with its counterpart, over the cells that both have."""
     valid = ~np.isnan(first + second).reshape(len(first), -1)

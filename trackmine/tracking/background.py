@@ -29,6 +29,12 @@ class Background:
     measured: bool
     """Whether the ground comes from stereo. If not, it is the segmenter's guess, which swallows thin posts."""
 
+    def standing(self, view: View, box: np.ndarray) -> float:
+        """1 for a box with the ground at its foot, falling towards 0 the more of its own heights lie between."""
+        rows, columns = masks.pixel_bounds(box * view.shrink, *self.ground.shape[::-1])
+        below = self.ground[rows.stop - 1 :, columns].mean(1) > 0.3
+        return float(np.exp(-below.argmax() / (rows.stop - rows.start))) if below.any() else 0.0
+
     def rules_out(self, view: View, box: np.ndarray, mask: np.ndarray) -> bool:
         small = box * view.shrink
         ground, sky, ignored = (

@@ -9,9 +9,10 @@ from trackmine.geometry.boxes import Boxes, areas, centres, clip, points_in, siz
 from trackmine.geometry.flow import Flow, sample
 from trackmine.schemas.tracks import Sighting, Track
 from trackmine.tracking.appearance import correlation, looks
-from trackmine.tracking.views import Scene
+from trackmine.tracking.views import Scene, View
 
 GRID = 10  # a box is followed by the flow at GRID × GRID points
+DOUBT = 0.85  # a likeness below which other places near a proposal's box are tried
 LOST = 0.25  # a likeness at which flow is following something else
 MIN_IN_VIEW = 0.15  # of the box's area
 MIN_SIDE = 4.0  # pixels
@@ -31,6 +32,7 @@ class _Seeds:
     support: np.ndarray
     """(sightings, cells): how much of each cell is the object."""
     looks: np.ndarray
+    has_mask: np.ndarray
 
 
 def carry(scene: Scene, sightings: list[Sighting], seconds: float) -> list[Track]:
@@ -44,7 +46,8 @@ def carry(scene: Scene, sightings: list[Sighting], seconds: float) -> list[Track
     for index in np.unique(starts):
         rows = np.flatnonzero(starts == index)
         support[rows] = _support([sightings[row] for row in rows])
-    seeds = _Seeds(starts, boxes, support, np.array([sighting.look for sighting in sightings]))
+    has_mask = np.array([sighting.mask is not None for sighting in sightings])
+    seeds = _Seeds(starts, boxes, support, np.array([sighting.look for sighting in sightings]), has_mask)
     paths = [[(start, *box, 1.0)] for start, box in zip(starts, boxes, strict=True)]
     for step in (1, -1):
         _sweep(scene, seeds, step, seconds, paths)
@@ -65,8 +68,12 @@ def _sweep(scene: Scene, seeds: _Seeds, step: int, seconds: float, paths: list[l
         if not len(rows) or flow is None:
             continue
         moved = _follow(boxes[rows] * view.shrink, seeds.support[rows], flow) / view.shrink
+        alike = correlation(seeds.looks[rows], looks(ahead, moved))
+        if (astray := seeds.has_mask[rows] & (alike < DOUBT)).any():
+            guesses = _guesses(boxes[rows[astray]], moved[astray], flow, view)
+            moved[astray], alike[astray] = _likeliest(guesses, seeds.looks[rows[astray]], ahead)
         visible = clip(moved, *view.size)
-        likeness[rows] = np.minimum(likeness[rows], correlation(seeds.looks[rows], looks(ahead, moved)))
+        likeness[rows] = np.minimum(likeness[rows], alike)
         boxes[rows] = moved
         alive[rows] = (
             (likeness[rows] > LOST) & (areas(visible) > MIN_IN_VIEW * areas(moved)) & (sizes(visible).min(1) > MIN_SIDE)
@@ -98,6 +105,22 @@ def _follow(boxes: Boxes, support: np.ndarray, flow: Flow) -> Boxes:
         weights = prior / (1 + misses / (0.05 + typical[:, 0] ** 2)) ** 2
     centre, half = centres(boxes) + shift[:, 0], sizes(boxes) / 2 * (1 + growth[:, 0])
     return np.hstack([centre - half, centre + half])
+
+
+def _guesses(boxes: Boxes, moved: Boxes, flow: Flow, view: View) -> Boxes:
+    """(boxes, guesses, 4). Flow gives a thin post the motion of what is behind it, but it moves with its foot."""
+    feet = points_in(boxes * view.shrink, np.array([(0.5, 1.0)]))
+    foot_shift = sample(flow.vectors, feet - 0.5)[:, 0, :2] / view.shrink[:2]
+    shift = centres(moved) - centres(boxes)
+    along = (foot_shift - shift)[:, None] * np.array([0, 0.5, 1, 1.5])[:, None] * (1, 0)
+    nudges = sizes(boxes)[:, None] * np.array([(-0.3, 0), (-0.1, 0), (0, 0), (0.1, 0), (0.3, 0)])
+    return moved[:, None] + np.tile((along[:, :, None] + nudges[:, None]).reshape(len(boxes), -1, 2), 2)
+
+
+def _likeliest(guesses: Boxes, wanted: np.ndarray, view: View) -> tuple[Boxes, np.ndarray]:
+    count, each, _ = guesses.shape
+    alike = correlation(np.repeat(wanted, each, 0), looks(view, guesses.reshape(-1, 4))).reshape(count, each)
+    return guesses[np.arange(count), alike.argmax(1)], alike.max(1)
 
 
 def _support(sightings: list[Sighting]) -> np.ndarray:

@@ -1,24 +1,28 @@
 """Class-agnostic proposals: the segmenter is asked about whatever nothing explains yet."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from trackmine.geometry import masks
 from trackmine.geometry.boxes import Boxes, clip, iou_matrix, sizes, suppress
-from trackmine.models.segmenter import BATCH, STRIDE, Answers, EncodedImage
-from trackmine.tracking.background import Background, find_background
+from trackmine.models.segmenter import CELL, Answers, EncodedImage
+from trackmine.tracking.background import find_background
+from trackmine.tracking.prompts import aim, choose_cells
 from trackmine.tracking.views import View
 
-MIN_QUALITY = 0.6  # the IoU that the segmenter must expect of a mask
-MIN_SIDE, MIN_LENGTH = 6, 18  # pixels
-COMFORTABLE_SIZE = 48  # pixels; smaller things rank lower, being harder to follow and to recognise
+LARGE_SHARE = 16  # one prompt in so many is for objects too large for the finest window
+MIN_SIDE = 6  # pixels
+MIN_LENGTH = (18, 120)  # pixels, at each level of window
+COMFORTABLE_SIZE = 56  # pixels; smaller things rank lower, being harder to follow and to recognise
+LARGE_SIZE = 160  # pixels; larger things rank lower, being mostly walls and trees
+STANDING = 0.25  # of the score is for standing on the ground, as bins and bollards do and wall panels do not
+AT_EDGE = 0.85  # multiplies the score of what the image cuts off
 MASK_SIDE = 128  # the most pixels that a mask keeps along its box
 DUPLICATE_IOU = 0.7
 MAX_ON_KNOWN = 0.4  # of a mask
-SPACING = 4  # logits between prompts
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,22 @@ class Proposal:
     box: np.ndarray
     mask: np.ndarray
     score: float
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A proposal whose mask is not yet worth drawing."""
+
+    box: np.ndarray
+    score: float
+    answers: Answers
+    prompt: int
+    reading: int
+
+    def proposal(self) -> Proposal:
+        return Proposal(
+            self.box, self.answers.mask(self.prompt, self.reading, self.box, _mask_size(self.box)), self.score
+        )
 
 
 def outline(encoded: EncodedImage, boxes: Boxes) -> list[np.ndarray]:
@@ -42,63 +62,33 @@ def propose(view: View, encoded: EncodedImage, known: list[Proposal], prompts: i
     on_known = np.zeros(view.ignore.shape, bool)
     for each in known:
         masks.paint(on_known, each.box * view.shrink, masks.convex_hull(each.mask))
+    settled = on_known | view.ignore | background.sky | (background.ground & (background.measured | _is_plain(view)))
+    large = prompts // LARGE_SHARE
     found = [
         proposal
-        for answers, points in _explore(view, encoded, background, on_known, prompts)
-        for proposal in _read(answers, points, view, least)
+        for level, count in ((0, prompts - large), (1, large))
+        if len(points := _points(view, encoded, level, settled, count))
+        for proposal in _read(encoded.at_points(points, level), view, least, MIN_LENGTH[level])
     ]
     found.sort(key=lambda proposal: -proposal.score)
     boxes = np.array([proposal.box for proposal in found]).reshape(-1, 4)
-    return [
-        proposal
-        for proposal in (found[index] for index in suppress(iou_matrix(boxes, boxes) > DUPLICATE_IOU))
-        if masks.values_under(on_known, proposal.box * view.shrink, proposal.mask).mean() <= MAX_ON_KNOWN
-        and not background.rules_out(view, proposal.box, proposal.mask)
+    distinct = [found[index].proposal() for index in suppress(iou_matrix(boxes, boxes) > DUPLICATE_IOU)]
+    kept = [
+        replace(each, score=each.score * (1 - STANDING * (1 - background.standing(view, each.box))))
+        for each in distinct
+        if each.mask.any()
+        and masks.values_under(on_known, each.box * view.shrink, each.mask).mean() <= MAX_ON_KNOWN
+        and not background.rules_out(view, each.box, each.mask)
     ]
+    return sorted(kept, key=lambda each: -each.score)
 
 
-def _explore(
-    view: View, encoded: EncodedImage, background: Background, on_known: np.ndarray, prompts: int
-) -> Iterator[tuple[Answers, np.ndarray]]:
-    """Ask in rounds, each time in the middle of the largest patches that no answer has covered.
-
-    One point on a wall covers the wall and leaves its windows, so that later points fall on them.
-    """
-    size = (-(-view.size[0] // STRIDE), -(-view.size[1] // STRIDE))
-    settled = on_known | view.ignore | background.sky | (background.ground & (background.measured | _is_plain(view)))
-    unexplained = (~masks.resize(settled, *size)).astype(np.uint8)
-    cut_off: list[np.ndarray] = []
-    for _ in range(prompts // BATCH - 1):
-        points = _spread_points(unexplained)
-        if not len(points):
-            break
-        answers = encoded.at_points(points)
-        for prompt, point in enumerate(points):
-            x, y = (answers.origins[prompt] // STRIDE).astype(int)
-            sure = [reading for reading in (1, 2, 3) if answers.quality[prompt, reading] > MIN_QUALITY] or [1]
-            covered = min((answers.logits[prompt, reading] > 0 for reading in sure), key=np.count_nonzero)
-            window = unexplained[y : y + len(covered), x : x + len(covered)]
-            window[covered[: window.shape[0], : window.shape[1]]] = 0
-            if covered.mean() > 0.2:
-                cut_off.append(point)
-        yield answers, points
-    if cut_off:  # what overflowed its window may be a whole object in a larger one
-        points = np.array(cut_off[:BATCH])
-        yield encoded.at_points(points, level=1), points
-
-
-def _spread_points(unexplained: np.ndarray) -> np.ndarray:
-    """Up to a batch of points, each deep in an unexplained patch. Their own places are struck out."""
-    room = cv2.distanceTransform(np.pad(unexplained, 1), cv2.DIST_L2, cv2.DIST_MASK_3)[1:-1, 1:-1].copy()
-    points = []
-    for _ in range(BATCH):
-        _, depth, _, place = cv2.minMaxLoc(room)
-        if depth < 1:
-            break
-        points.append(place)
-        cv2.circle(room, place, round(max(1.5 * depth, 3 * SPACING)), 0, cv2.FILLED)
-        cv2.circle(unexplained, place, SPACING // 2, 0, cv2.FILLED)
-    return (np.array(points, float).reshape(-1, 2) + 0.5) * STRIDE
+def _points(view: View, encoded: EncodedImage, level: int, settled: np.ndarray, count: int) -> np.ndarray:
+    side = CELL * 2**level
+    columns, rows = (-(-length // side) for length in view.size)
+    free = cv2.resize(settled.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) < 0.85
+    cells = choose_cells(encoded.embedding(level)[:rows, :columns], free, count)
+    return aim(cells, side * view.shrink[0], view.small, settled) / view.shrink[:2]
 
 
 def _is_plain(view: View) -> np.ndarray:
@@ -106,29 +96,25 @@ def _is_plain(view: View) -> np.ndarray:
     return cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < 80
 
 
-def _read(answers: Answers, points: np.ndarray, view: View, least: float) -> Iterator[Proposal]:
-    """Each sure mask that its window holds whole, as the one connected piece at its point."""
-    for prompt, reading in np.argwhere(answers.quality[:, 1:] > max(MIN_QUALITY, least)) + np.array([0, 1]):
+def _read(answers: Answers, view: View, least: float, min_length: int) -> Iterator[_Candidate]:
+    """Each sure mask that its window holds whole, boxed by its largest connected piece."""
+    for prompt, reading in np.argwhere(answers.quality > least):
         logits, stride, origin = answers.logits[prompt, reading], answers.strides[prompt], answers.origins[prompt]
-        count, _, pieces, _ = cv2.connectedComponentsWithStats((logits > 0).astype(np.uint8))
-        if count < 2:
+        stability = np.count_nonzero(logits > 1) / max(1, np.count_nonzero(logits > -1))
+        if (score := answers.quality[prompt, reading] * stability**0.5) < least:
             continue
-        x, y, width, height, _ = pieces[1 + pieces[1:, cv2.CC_STAT_AREA].argmax()]
+        _, regions, pieces, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
+        largest = 1 + pieces[1:, cv2.CC_STAT_AREA].argmax()
+        x, y, width, height, _ = pieces[largest].tolist()
         cells = np.array([x, y, x + width, y + height])
         box = clip(cells * stride + np.tile(origin, 2), *view.size)
-        at_window_edge = np.concatenate([cells[:2] == 0, cells[2:] == len(logits)])
-        at_image_edge = box == (0, 0, *view.size)
-        if (at_window_edge & ~at_image_edge).any() or sizes(box).min() < MIN_SIDE or sizes(box).max() < MIN_LENGTH:
+        at_image_edge, (shorter, longer) = box == (0, 0, *view.size), sorted(sizes(box))
+        if ((cells == (0, 0, *logits.shape)) & ~at_image_edge).any() or shorter < MIN_SIDE or longer < min_length:
             continue
-        mask = answers.mask(prompt, reading, box, _mask_size(box))
-        if not mask.any():
-            continue
-        stability = np.count_nonzero(logits > 1) / np.count_nonzero(logits > -1)
-        size = min(1.0, float(np.sqrt(sizes(box).prod())) / COMFORTABLE_SIZE)
-        score = answers.quality[prompt, reading] * (stability * masks.solidity(mask) * size) ** 0.5
-        score *= 0.85 if at_image_edge.any() else 1
-        if score >= least:
-            yield Proposal(box, mask, float(score))
+        size = min(1.0, shorter**0.25 * longer**0.75 / COMFORTABLE_SIZE, LARGE_SIZE / (shorter * longer) ** 0.5)
+        score *= (masks.solidity(regions[y : y + height, x : x + width] == largest) * size) ** 0.5
+        if (score := score * (AT_EDGE if at_image_edge.any() else 1)) >= least:
+            yield _Candidate(box, float(score), answers, prompt, reading)
 
 
 def _mask_size(box: np.ndarray) -> tuple[int, int]:

@@ -12,14 +12,15 @@ from trackmine.tracking.labelling import visible_span
 DUPLICATE_IOU = 0.5
 INSIDE = 0.85  # of a box's area
 MAX_CLASHING = 0.6  # of a track's frames
+PART_OF = 6.0  # a track within a better unknown one is its part, unless that has over so many times its area
 MIN_FRAMES = 3  # on which flow must confirm a proposal that was seen once
 
 
 class Occupancy:
-    """The boxes of the tracks taken so far, at each of a scene's times."""
+    """The boxes of the tracks taken so far, at each of a scene's times. `owned` of those are the shard's own."""
 
-    def __init__(self, times: np.ndarray, settings: TrackingSettings) -> None:
-        self._times, self._settings = times, settings
+    def __init__(self, times: np.ndarray, owned: int, settings: TrackingSettings) -> None:
+        self._times, self._owned, self._settings = times, owned, settings
         self._boxes = np.zeros((0, len(times), 4))
         self._known = np.zeros(0, bool)
         self._classes: list[str] = []
@@ -36,11 +37,18 @@ class Occupancy:
         """Take it unless it is unconfirmed, a duplicate, a part of a known object, or one box too many."""
         boxes, frames = self._path(track)
         taken, own = areas(self._boxes[:, frames]), areas(boxes[frames])
-        if frames.sum() < min(MIN_FRAMES, len(frames)) or (taken > 0).sum(0).max() >= self._settings.max_boxes:
+        if frames.sum() < min(MIN_FRAMES, len(frames)) or not self._has_room(frames):
             return False
         shared = intersections(self._boxes[:, frames], boxes[frames])
         duplicate = shared > DUPLICATE_IOU * (taken + own - shared)
-        return self._take_unless(duplicate | (self._known[:, None] & (shared > INSIDE * own)), track, boxes)
+        return self._take_unless(
+            duplicate | ((self._known[:, None] | (taken < PART_OF * own)) & (shared > INSIDE * own)), track, boxes
+        )
+
+    def _has_room(self, frames: np.ndarray) -> bool:
+        """Both where the track is, and over all of the frames that are this shard's."""
+        load, most = (areas(self._boxes) > 0).sum(0), self._settings.max_boxes
+        return load[frames].mean() < most and load.sum() + frames.sum() <= most * self._owned
 
     def _path(self, track: Track) -> tuple[np.ndarray, np.ndarray]:
         start, end = visible_span(track, self._settings)

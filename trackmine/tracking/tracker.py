@@ -8,9 +8,10 @@ import numpy as np
 from trackmine.geometry import masks
 from trackmine.models.oracle import Detections
 from trackmine.models.segmenter import EncodedImage
+from trackmine.schemas.recordings import Span
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Sighting, Track
-from trackmine.tracking.appearance import looks
+from trackmine.tracking.appearance import looks, on_object
 from trackmine.tracking.background import within_reach
 from trackmine.tracking.carrying import carry
 from trackmine.tracking.labelling import Evidence
@@ -27,12 +28,17 @@ class SceneTracker:
     """Tracks what the oracle knows first, so that the proposer need only be asked about the rest."""
 
     def __init__(
-        self, scene: Scene, detections: Mapping[float, Detections], classes: list[str], settings: MiningSettings
+        self,
+        scene: Scene,
+        span: Span,
+        detections: Mapping[float, Detections],
+        classes: list[str],
+        settings: MiningSettings,
     ) -> None:
         self._scene, self._detections, self._classes, self._settings = scene, detections, classes, settings
         self._views = {view.time: view for view in scene}
         self._keyframe_times = np.array(list(detections))
-        self._occupancy = Occupancy(np.array(list(self._views)), settings)
+        self._occupancy = Occupancy(np.array(list(self._views)), sum(map(span.owns, self._views)), settings)
         self._proposals: list[Sighting] = []
         detected = self._track(
             [
@@ -57,7 +63,16 @@ class SceneTracker:
         boxes = np.array([each.box for each in found]).reshape(-1, 4)
         classes = classes_at(boxes, self._detections[view.time], self._classes)
         sightings = [
-            Sighting(view.time, each.box, each.score, False, votes, look, locate(view, each.box, each.mask), each.mask)
+            Sighting(
+                view.time,
+                each.box,
+                each.score,
+                False,
+                votes,
+                on_object(look, each.mask),
+                locate(view, each.box, each.mask),
+                each.mask,
+            )
             for each, votes, look in zip(found, classes, looks(view, boxes), strict=True)
         ]
         kept = [sighting for sighting in sightings if within_reach(view, sighting.position)][: settings.max_proposals]

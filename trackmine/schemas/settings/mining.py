@@ -37,7 +37,7 @@ class MiningSettings(SourceSettings, TrackingSettings):
     """The time between the oracle's keyframes."""
     proposal_seconds: float = Field(0.9, gt=0, le=30)
     """The time between proposal keyframes while the view changes. It doubles for a still camera."""
-    prompts: int = Field(160, ge=0, le=2048)
+    prompts: int = Field(256, ge=0, le=2048)
     """The points at which the proposer is asked for masks, on each of its keyframes."""
     max_proposals: int = Field(100, ge=0, le=1000)
     """The most masks kept from one keyframe."""

@@ -22,5 +22,5 @@ class TrackingSettings(Settings):
     """Seconds that a known track runs on past the oracle's first and last sighting of it."""
     occlusion_seconds: float = Field(1.5, ge=0, le=10)
     """The longest that an object may go unseen and remain one track."""
-    max_boxes: int = Field(36, ge=0)
-    """Unknown tracks are added, best first, until a frame holds this many boxes. Known tracks are never dropped."""
+    max_boxes: int = Field(39, ge=0)
+    """Unknown tracks are added, best first, up to so many boxes in the mean frame. Known tracks are never dropped."""
