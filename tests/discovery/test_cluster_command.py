@@ -16,8 +16,8 @@ from sklearn.datasets import load_digits
 import trackmine
 from tests.runs import Thing, build_run
 from trackmine import TrackmineError
-from trackmine.api.cluster import recluster
 from trackmine.cli.main import main
+from trackmine.store.clusters import saved_settings
 
 DIGITS = load_digits().data[:400]
 
@@ -49,7 +49,7 @@ def test_a_new_clustering_replaces_the_table_and_keeps_the_old_one(run):
     assert run.query("SELECT count(*) n, count(DISTINCT cluster) k FROM clusters").to_pylist() == [{"n": 21, "k": 5}]
     [kept] = (run.work / "clusterings").names()
     assert (run.work / "clusterings" / kept).read_bytes() == first
-    assert recluster(run).clusters == 5
+    assert saved_settings(run) == {"method": "kmeans", "clusters": 5}
 
 
 @pytest.mark.parametrize("count", [0, 1, 3])

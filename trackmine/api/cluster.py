@@ -13,7 +13,7 @@ from trackmine.files import Location, PathOrUrl
 from trackmine.models.trained import require_similarity_for
 from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.schemas.tables import CLUSTERS
-from trackmine.store.clusters import require_replaceable, save_clusters, save_run_clusters, saved_settings
+from trackmine.store.clusters import require_replaceable, save_clusters, save_run_clusters
 from trackmine.store.embedders import table_embedder
 from trackmine.store.embeddings import EmbeddedTracks, read_run_embeddings, read_table_embeddings
 from trackmine.store.run import Run, open_run
@@ -53,11 +53,6 @@ def cluster(source: PathOrUrl | Run, out: PathOrUrl | None = None, **settings: A
     table, summary = _discover(unknown, chosen, unknown.columns["score"].to_numpy(), known.embeddings)
     save_run_clusters(run, table, chosen)
     return summary
-
-
-def recluster(run: PathOrUrl | Run) -> ClusterSummary:
-    """Cluster a run again with the settings of its current clustering, as when video has been added."""
-    return cluster(run, None, **saved_settings(open_run(run)))
 
 
 def _cluster_file(location: Location, out: PathOrUrl | None, settings: ClusterSettings) -> ClusterSummary:

@@ -13,6 +13,7 @@ from trackmine.models.engine import Engine
 from trackmine.models.weights import Weights, find_weights
 from trackmine.schemas.settings.discovery import EmbedSettings
 from trackmine.store.embedders import draft_of, stale_files, switch_embedder, table_embedder, write_draft
+from trackmine.store.lock import mining_lock
 from trackmine.store.run import Run, open_run
 
 
@@ -29,6 +30,11 @@ def embed(run: PathOrUrl | Run, **settings: Any) -> EmbedSummary:
     The table changes only when all is computed, and a repeated call keeps the sequences that were finished.
     """
     chosen, opened = EmbedSettings.parse(settings), open_run(run)
+    with mining_lock(opened):  # mining would replace the crops, and save a manifest of its own
+        return _embed(opened, chosen)
+
+
+def _embed(opened: Run, chosen: EmbedSettings) -> EmbedSummary:
     weights = _weights(opened, chosen.embedder) if chosen.embedder else None
     model = weights.version if weights else table_embedder(opened)
     drafts = {name: draft_of(opened, name, model) for name in stale_files(opened, model)}

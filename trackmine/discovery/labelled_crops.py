@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, FiniteFloat, ValidationError
 
-from trackmine.errors import TrackmineError
 from trackmine.files import Location
+from trackmine.sources.coco import Box, read_coco
 from trackmine.sources.pictures import as_rgb, read_picture
 
 # How a copy differs: each edge moves by up to this share of the box, its long side shrinks to as few pixels as a
@@ -17,31 +16,6 @@ from trackmine.sources.pictures import as_rgb, read_picture
 _SHIFT = 0.12
 _SHRUNK_SIDES = (24, 112)
 _GAINS = (0.6, 1.3)
-
-Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-
-
-class _Image(BaseModel):
-    id: int | str
-    file_name: str
-
-
-class _Annotation(BaseModel):
-    image_id: int | str
-    category_id: int | str
-    bbox: Box
-    iscrowd: bool = False
-
-
-class _Category(BaseModel):
-    id: int | str
-    name: str
-
-
-class _Coco(BaseModel):
-    images: list[_Image]
-    annotations: list[_Annotation]
-    categories: list[_Category]
 
 
 @dataclass(frozen=True)
@@ -53,21 +27,10 @@ class LabelledBox:
 
 def read_boxes(file: Location, min_side: float, per_class: int, seed: int) -> dict[str, list[LabelledBox]]:
     """By image file, up to `per_class` boxes of each class that has at least two. Crowds are left out."""
-    try:
-        coco = _Coco.model_validate_json(file.read_bytes().decode("utf-8-sig"))
-    except (FileNotFoundError, IsADirectoryError):
-        raise TrackmineError(f"{file}: there is no such file; give the data set's JSON file") from None
-    except UnicodeDecodeError:
-        raise TrackmineError(f"{file} is not UTF-8 text; give the data set's JSON file") from None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "the file"
-        raise TrackmineError(f"{file} is not in COCO's format: {place}: {fault['msg']}") from None
+    coco = read_coco(file)
     files, names = {image.id: image.file_name for image in coco.images}, {c.id: c.name for c in coco.categories}
     by_class = defaultdict(list)
-    for index, entry in enumerate(coco.annotations):
-        if entry.image_id not in files or entry.category_id not in names:
-            raise TrackmineError(f"{file}: annotation {index} names an image or a category that the file does not list")
+    for entry in coco.annotations:
         if not entry.iscrowd and min(entry.bbox[2:]) >= min_side:
             by_class[names[entry.category_id]].append(entry)
     random, by_image = np.random.default_rng(seed), defaultdict(list)

@@ -1,5 +1,6 @@
 """The paper's Figure 1: how well clusters agree with labels, as more and more outliers are dropped."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,7 @@ class AmiCurve:
 
 def plain_label(label: str) -> str:
     """`Traffic_Light` and `traffic light` are one class."""
-    return " ".join(label.casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split())
 
 
 def ami_curves(
