@@ -51,9 +51,7 @@ def mining_progress() -> Iterator[Callable[[float, int], None]]:
 
 
 def print_problems(problems: list[Problem], limit: int | None = MAX_NAMED_PROBLEMS) -> None:
-    print(
-        f"\n{len(problems):,} {'problem' if len(problems) == 1 else 'problems'}. Once mended, the same command mines only what it affected:"
-    )
+    print("\nThese could not be mined. Once they are mended, the same command mines only what they affected:")
     for problem in problems[:limit]:
         print(f"  {problem.uri}: {problem.cause}")
     if limit and len(problems) > limit:

@@ -14,7 +14,8 @@ MATCH_IOU = 0.5
 MIN_HEIGHT = 25
 # Labels that are outside COCO by name only, or that are no object of their own.
 _NOT_DISCOVERIES = {
-    "tracking error", "van", "cyclist", "wheel", "license plate", "pedestrian", "person_sitting", "tram", DONT_CARE, DISTRACTOR
+    "tracking error", "van", "cyclist", "wheel", "license plate", "pedestrian", "person_sitting", "tram",
+    DONT_CARE, DISTRACTOR
 }  # fmt: skip
 
 

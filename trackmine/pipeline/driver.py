@@ -17,10 +17,8 @@ from trackmine.schemas.jobs import MODEL_ROLES, MiningJob
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.execution import ExecutionSettings
-from trackmine.schemas.shards import Plan
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.sources.discover import find_sequences
-from trackmine.sources.spans import plan_spans
 from trackmine.store.lock import mining_lock
 from trackmine.store.run import Run
 from trackmine.store.status import shard_problems
@@ -58,11 +56,8 @@ class Driver:
         self._stored = stored_manifest(run)
         settings = settle_settings(given, self._stored)
         found, self._problems = find_sequences(inputs, settings, exclude=run.root)
-        self._enrolled, self._replaced = enrol(found, self._stored.sequences if self._stored else [])
-        self._plans = [
-            Plan(sequence=sequence, spans=plan_spans(sequence, settings.shard_seconds, settings.carry_seconds))
-            for sequence in self._enrolled
-        ]
+        self._plans, self._replaced = enrol(found, Run(run.root) if self._stored else None, settings)
+        self._enrolled = [plan.sequence for plan in self._plans]
         self._wanted = sample(self._plans, execution.sample) if execution.sample else self._plans
         self._manifest = self._stored or new_manifest(settings)
         models = {role: self._manifest.models[role] for role in MODEL_ROLES}

@@ -8,10 +8,13 @@ from trackmine.errors import TrackmineError
 from trackmine.models.weights import find_weights
 from trackmine.schemas.jobs import MODEL_ROLES
 from trackmine.schemas.manifest import Manifest
-from trackmine.schemas.recordings import Sequence
+from trackmine.schemas.recordings import Sequence, Span
 from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.shards import Plan
 from trackmine.schemas.tables import TABLES
+from trackmine.sources.spans import plan_spans
 from trackmine.store.run import Run, open_run
+from trackmine.store.work import Work
 
 
 def stored_manifest(run: Run) -> Manifest | None:
@@ -47,30 +50,41 @@ def new_manifest(settings: MiningSettings) -> Manifest:
     )
 
 
-def enrol(found: list[Sequence], earlier: list[Sequence]) -> tuple[list[Sequence], list[Sequence]]:
-    """The found sequences under their names in the run, and the earlier ones whose files they replace."""
+def enrol(found: list[Sequence], run: Run | None, settings: MiningSettings) -> tuple[list[Plan], list[Sequence]]:
+    """Plans for the found sequences, under their names in the run, and the earlier sequences that they replace."""
+    earlier = run.manifest.sequences if run else []
     known = {sequence.fingerprint: sequence for sequence in earlier}
     present = {sequence.fingerprint for sequence in found}
     by_place = {(each.uri, each.camera): each for each in earlier if each.fingerprint not in present}
-    taken = {sequence.name.casefold() for sequence in earlier}
-    enrolled, replaced = [], []
+    # A user's edits follow a sequence's name to its new tracks, so other footage may never take that name.
+    edited = set(run.query("SELECT DISTINCT sequence FROM names")["sequence"].to_pylist()) if run else set()
+    taken = {name.casefold() for name in edited | {sequence.name for sequence in earlier}}
+    plans, replaced = [], []
     for sequence in found:
-        if before := known.get(sequence.fingerprint) or by_place.pop((sequence.uri, sequence.camera), None):
-            if before.partner and not sequence.partner:
-                raise TrackmineError(
-                    f"{sequence.uri} was mined as a stereo rig; give its right camera again, or a new --out"
-                )
-            if before.fingerprint != sequence.fingerprint:
-                replaced.append(before)
-                update = {"name": before.name}
-            else:
-                update = {"name": before.name, "ignore": sequence.ignore or before.ignore}
-        elif sequence.name.casefold() in taken:
-            update = {"name": f"{sequence.name}_{sequence.fingerprint[:8]}"}
+        same = known.get(sequence.fingerprint)
+        before = same or by_place.pop((sequence.uri, sequence.camera), None)
+        if before and before.partner and not sequence.partner:
+            raise TrackmineError(
+                f"{sequence.uri} was mined as a stereo rig; give its right camera again, or a new --out"
+            )
+        if same and not sequence.ignore:
+            sequence = sequence.model_copy(update={"ignore": same.ignore})
+        spans = plan_spans(sequence, settings.shard_seconds, settings.carry_seconds)
+        if run and before and (same or before.name not in edited or _is_mended(before, sequence, spans, Work(run))):
+            name = before.name
         else:
-            update = {}
-        enrolled.append(sequence.model_copy(update=update))
-    return enrolled, replaced
+            name = f"{sequence.name}_{sequence.fingerprint[:8]}" if sequence.name.casefold() in taken else sequence.name
+        replaced += [before] if before and not same else []
+        plans.append(Plan(sequence=sequence.model_copy(update={"name": name}), spans=spans))
+    return plans, replaced
+
+
+def _is_mended(before: Sequence, now: Sequence, spans: list[Span], work: Work) -> bool:
+    """Whether a changed recording is the same footage: part of it is unchanged, or it was broken and is as long."""
+    plan = work.plan(before)
+    shards = {span.digest for span in plan.spans} if plan else set()
+    was_broken = bool(shards & work.ids("failed")) and before.expected_frames == now.expected_frames
+    return was_broken or any(span.digest in shards for span in spans)
 
 
 def with_sequences(

@@ -85,9 +85,12 @@ class Work:
         if not file.exists() or file.read_bytes() != content:
             file.write_bytes(content, self.run.staging)
 
+    def plan(self, sequence: Sequence) -> Plan | None:
+        file = self._file("plans", sequence.fingerprint)
+        return Plan.model_validate_json(file.read_bytes()) if file.exists() else None
+
     def plans(self) -> list[Plan]:
-        files = (self._file("plans", sequence.fingerprint) for sequence in self.run.manifest.sequences)
-        return [Plan.model_validate_json(file.read_bytes()) for file in files if file.exists()]
+        return [plan for sequence in self.run.manifest.sequences if (plan := self.plan(sequence))]
 
     def published_as(self, sequence: Sequence) -> str | None:
         """The key that was marked when the sequence's tables were last finished."""

@@ -13,7 +13,7 @@ from trackmine.tracking.views import Scene, View
 
 GRID = 10  # a box is followed by the flow at GRID × GRID points
 DOUBT = 0.85  # a likeness below which other places near a proposal's box are tried
-LOST = 0.25  # a likeness at which flow is following something else
+LOST = 0.45  # a likeness at which flow is following something else
 MIN_IN_VIEW = 0.15  # of the box's area
 MIN_SIDE = 4.0  # pixels
 MEMORY = 0.3  # seconds in which the weight of a carried box falls to 1/e

@@ -9,8 +9,9 @@ from trackmine.schemas.settings.tracking import TrackingSettings
 from trackmine.schemas.tracks import Track
 
 # A track is as good as its best few sightings. A mean over all would punish it for being followed into the distance.
-BEST = 3
+BEST = 4
 SUREST = 0.9975  # no one sighting counts for more
+UNCONFIRMED = 0.08  # of an unknown track's score is lost for each of those sightings that it lacks
 MIN_AGREEMENT = 0.85  # the mean probability of one class that makes a track of proposals known
 
 
@@ -48,6 +49,11 @@ class Evidence:
             self.chances + other.chances,
         )
 
+    @property
+    def objectness(self) -> float:
+        """How good a track of proposals is, from 0 to 1."""
+        return float(np.mean(self.best)) * (1 - UNCONFIRMED * (BEST - len(self.best)))
+
     def verdict(self, settings: TrackingSettings) -> Verdict | None:
         """None for what the oracle saw too seldom or too faintly to be an object."""
         label = max(sorted(self.classes), key=self.classes.__getitem__, default=None)
@@ -56,15 +62,12 @@ class Evidence:
             # A keyframe that missed it counts as even odds.
             best = np.minimum(self.best, SUREST)
             odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.chances))
-            confidence = float(odds / (1 + odds))
-            return (
-                Verdict(label, confidence * votes / sum(self.classes.values()))
-                if confidence >= settings.min_label
-                else None
-            )
+            # The oracle is far too sure of itself, so the least that is accepted scores one half.
+            margin = float(odds) * (1 - settings.min_label) / settings.min_label
+            return Verdict(label, margin / (1 + margin) * votes / sum(self.classes.values())) if margin >= 1 else None
         if self.sightings > 1 and votes / self.sightings >= MIN_AGREEMENT:
-            return Verdict(label, votes / self.sightings)
-        return Verdict(None, float(np.mean(self.best)) * (0.7 + 0.1 * len(self.best)))
+            return Verdict(label, votes / self.sightings / 2)
+        return Verdict(None, self.objectness)
 
 
 def visible_span(track: Track, settings: TrackingSettings) -> tuple[float, float]:

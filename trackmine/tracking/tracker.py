@@ -47,8 +47,8 @@ class SceneTracker:
                 for sighting in oracle_sightings(found, classes, self._views[time], settings.min_detection)
             ]
         )
-        self._known = select_known([track for track in detected if self._score(track)], self._occupancy)
-        self.doubtful = [track for track in detected if not self._score(track)]
+        self._known = select_known([track for track in detected if self._is_known(track)], self._occupancy)
+        self.doubtful = [track for track in detected if not self._is_known(track)]
         """What the oracle saw too little of in this scene. A neighbouring shard may have seen more."""
 
     def propose(self, view: View, encoded: EncodedImage) -> int:
@@ -80,7 +80,11 @@ class SceneTracker:
         return len(kept)
 
     def tracks(self) -> list[Track]:
-        proposed = sorted(self._track(self._proposals), key=self._score, reverse=True)
+        proposed = sorted(
+            self._track(self._proposals),
+            key=lambda track: Evidence.of(track, self._keyframe_times).objectness,
+            reverse=True,
+        )
         return self._known + [track for track in proposed if self._occupancy.take_unknown(track)]
 
     def _track(self, sightings: list[Sighting]) -> list[Track]:
@@ -88,9 +92,8 @@ class SceneTracker:
         followed = link(carry(self._scene, sightings, self._settings.carry_seconds), flow_rule(self._settings))
         return link(followed, motion_rule(self._settings, poses))
 
-    def _score(self, track: Track) -> float:
-        verdict = Evidence.of(track, self._keyframe_times).verdict(self._settings)
-        return verdict.score if verdict else 0.0
+    def _is_known(self, track: Track) -> bool:
+        return Evidence.of(track, self._keyframe_times).verdict(self._settings) is not None
 
 
 def outlined(track: Track, views: Mapping[float, View]) -> Track:

@@ -33,7 +33,7 @@ class MiningSettings(SourceSettings, TrackingSettings):
     """The size of the oracle's input."""
     tracking_rate: float = Field(10.0, gt=0, le=60)
     """Frames a second that flow and stereo see. Boxes on the frames between are interpolated."""
-    oracle_seconds: float = Field(0.3, gt=0, le=5)
+    oracle_seconds: float = Field(0.2, gt=0, le=5)
     """The time between the oracle's keyframes."""
     proposal_seconds: float = Field(0.9, gt=0, le=30)
     """The time between proposal keyframes while the view changes. It doubles for a still camera."""

@@ -6,13 +6,13 @@ from trackmine.schemas.settings.base import Settings
 
 
 class TrackingSettings(Settings):
-    min_detection: float = Field(0.9, gt=0, lt=1)
+    min_detection: float = Field(0.95, gt=0, lt=1)
     """The weakest detection that may be part of a track."""
     min_label: float = Field(0.95, gt=0, lt=1)
     """The confidence, over a whole track, that it needs to take a class."""
     min_proposal: float = Field(0.5, gt=0, lt=1)
     """The weakest proposal that may be part of a track."""
-    min_link: float = Field(0.3, gt=0, lt=1)
+    min_link: float = Field(0.35, gt=0, lt=1)
     """The box IoU at which two sightings, carried to the same frames, are one object."""
     min_likeness: float = Field(0.7, gt=0, lt=1)
     """A track runs on past its last sighting while its picture correlates this well with that one."""
