@@ -1,12 +1,6 @@
 """A job's models, loaded."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
-
-import av
-import cv2
-import numpy as np
 
 from trackmine.models.embedder import Embedder, load_embedder
 from trackmine.models.engine import Engine
@@ -14,7 +8,6 @@ from trackmine.models.oracle import Oracle
 from trackmine.models.segmenter import Segmenter
 from trackmine.models.weights import find_weights
 from trackmine.schemas.jobs import MiningJob
-from trackmine.sources.demo import demo_clip
 
 
 @dataclass(frozen=True)
@@ -29,16 +22,8 @@ class Models:
         engine = Engine(device, job.execution.precision == "auto")
         weights = {role: find_weights(model.id, model.revision) for role, model in job.models.items()}
         return cls(
-            Oracle(weights["oracle"], engine, job.settings.oracle_pixels, job.settings.hide_class, street_scenes),
+            Oracle(weights["oracle"], engine, job.settings.oracle_pixels, job.settings.hide_class),
             Segmenter(weights["proposer"], engine),
             load_embedder(weights["embedder"], engine),
             device != "cpu",
         )
-
-
-def street_scenes() -> Iterator[np.ndarray]:
-    """What int8 is calibrated on, the same for every run: the demo clip, also with the hard light that it lacks."""
-    with av.open(str(demo_clip())) as clip:
-        for frame in islice(clip.decode(video=0), 10, None, 40):
-            yield (image := frame.to_ndarray(format="rgb24"))
-            yield cv2.addWeighted(image, 2, image, 0, -100)

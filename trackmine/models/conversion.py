@@ -6,20 +6,16 @@ import operator
 import os
 import tempfile
 import warnings
-from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import platformdirs
 from filelock import FileLock
 
 from trackmine.models.weights import Weights
-
-Samples = Callable[[], list[np.ndarray]]
 
 
 def cache_folder() -> Path:
@@ -38,51 +34,29 @@ def converted(graph: str, weights: Weights) -> Path:
     graphs = files("trackmine.models.graphs")
     source = b"".join((graphs / f"{stem}.py").read_bytes() for stem in (module, "pixels"))
     key = hashlib.sha1(source + f"{weights.version.revision} {version('openvino')}".encode()).hexdigest()
-    note = f"Preparing {weights.version.id} ({name}) for this machine, once"
-    return _cached(cache_folder() / f"{name}-{key[:16]}.xml", note, lambda: _convert(build(graph, weights)))
-
-
-def quantised(path: Path, samples: Samples) -> Path:
-    """A converted network with int8 convolutions. Attention loses too much in int8, and stays as it is."""
-
-    def quantise() -> Any:
-        import nncf
-        import openvino
-
-        nncf.disable_logging()
-        inputs = samples()
-        attention = nncf.IgnoredScope(types=["MatMul", "ScaledDotProductAttention"], validate=False)
-        model = openvino.Core().read_model(path)
-        return nncf.quantize(model, nncf.Dataset(inputs), subset_size=len(inputs), ignored_scope=attention)
-
-    return _cached(path.with_stem(f"{path.stem}-int8"), "Calibrating the oracle for int8, once", quantise)
-
-
-def _cached(path: Path, note: str, make: Callable[[], Any]) -> Path:
-    import openvino
-
-    if path.exists():
-        return path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            logging.getLogger(__name__).info(note)
-            with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory(dir=path.parent) as drafts:
-                openvino.save_model(make(), Path(drafts, path.name), compress_to_fp16=False)
-                for finished in (path.with_suffix(".bin"), path):  # the .xml file vouches for the .bin file
-                    Path(drafts, finished.name).replace(finished)
+    path = cache_folder() / f"{name}-{key[:16]}.xml"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                logging.getLogger(__name__).info("Preparing %s (%s) for this machine, once", weights.version.id, name)
+                _convert(build(graph, weights), path)
     return path
 
 
-def _convert(module: Any) -> Any:
+def _convert(module: Any, path: Path) -> None:
     import openvino
     import torch
     from openvino.frontend.pytorch import OpExtension
 
     inputs, free_axes = module.example()
     shapes = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free_axes]
-    with torch.no_grad():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.export.export(module, inputs, dynamic_shapes=shapes)
         # OpenVINO has no rule of its own for Python's % on a size, with which SAM pads its windows.
         modulo = OpExtension("FloorMod", str(operator.mod), {}, {"auto_broadcast": "numpy"})
-        return openvino.convert_model(program, extension=modulo)
+        model = openvino.convert_model(program, extension=modulo)
+    with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
+        openvino.save_model(model, Path(drafts, path.name), compress_to_fp16=False)
+        for finished in (path.with_suffix(".bin"), path):  # the .xml file vouches for the .bin file
+            Path(drafts, finished.name).replace(finished)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trackmine.errors import TrackmineError
-from trackmine.models.conversion import Samples, build, converted, quantised
+from trackmine.models.conversion import build, converted
 from trackmine.models.weights import Weights
 from trackmine.schemas.settings.execution import EngineSettings
 
@@ -64,19 +64,12 @@ class Network:
 
     `graph` names, as `module:Class`, a torch module in `graphs` that is built from `weights`. Its `example()` gives
     inputs and, for each, the axes whose length may vary. Once it is converted, torch is not imported.
-    Given `typical` inputs to measure ranges on, its convolutions run in int8 where the processor suits that.
     """
 
-    def __init__(
-        self, graph: str, weights: Weights, engine: Engine, batch: int = 1, typical: Samples | None = None
-    ) -> None:
+    def __init__(self, graph: str, weights: Weights, engine: Engine, batch: int = 1) -> None:
         self._run: Callable[[Arrays], Arrays]
         if engine.device == "cpu":
-            # Every processor with bf16 has VNNI too, without which int8 products saturate.
-            reduced = engine.reduced_precision and has_bf16()
-            path = converted(graph, weights)
-            path = quantised(path, typical) if typical and reduced else path
-            self.batch, self._run = batch, _on_openvino(path, reduced, engine.threads)
+            self.batch, self._run = batch, _on_openvino(converted(graph, weights), engine)
         else:
             self.batch, self._run = batch * GPU_BATCH_FACTOR, _on_torch(build(graph, weights), engine)
         self._fixed_batch = engine.device == "cpu"
@@ -111,13 +104,13 @@ def has_bf16() -> bool:
     return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def _on_openvino(path: Path, bf16: bool, threads: int) -> Callable[[Arrays], Arrays]:
+def _on_openvino(path: Path, engine: Engine) -> Callable[[Arrays], Arrays]:
     import openvino
 
     core = openvino.Core()
     options = {
-        "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
-        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "bf16" if engine.reduced_precision and has_bf16() else "f32",
+        "INFERENCE_NUM_THREADS": engine.threads,
         "ENABLE_CPU_PINNING": False,  # or every worker would take the same core
     }
 

@@ -1,7 +1,7 @@
 """The oracle: a detector of the classes that are already known."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -39,19 +39,9 @@ def class_names(weights: Weights) -> list[str]:
 
 
 class Oracle:
-    """A `transformers` detector of the DETR family, shown images of about `pixels` pixels.
+    """A `transformers` detector of the DETR family, shown images of about `pixels` pixels."""
 
-    With `typical` RGB images to calibrate on, its backbone may run in int8.
-    """
-
-    def __init__(
-        self,
-        weights: Weights,
-        engine: Engine,
-        pixels: int,
-        hidden: Collection[str] = (),
-        typical: Callable[[], Iterable[np.ndarray]] | None = None,
-    ) -> None:
+    def __init__(self, weights: Weights, engine: Engine, pixels: int, hidden: Collection[str] = ()) -> None:
         self.classes = class_names(weights)
         if strangers := sorted(set(hidden) - set(self.classes)):
             nearest = ", ".join(difflib.get_close_matches(strangers[0], self.classes, cutoff=0))
@@ -59,14 +49,18 @@ class Oracle:
         self._shown = np.array([name not in hidden for name in self.classes])
         self._pixels = pixels
         self._size = weights.read_json("preprocessor_config.json").get("size")
-        samples = typical and (lambda: [self._resized([image]) for image in typical()])
-        self._network = Network("detector:Detector", weights, engine, typical=samples)
+        self._network = Network("detector:Detector", weights, engine)
         self.batch = self._network.batch
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Detections]:
         """Every query's answer for each of one or more RGB images of one size, in their pixels."""
         height, width = images[0].shape[:2]
-        logits, shapes = self._network(self._resized(images))
+        size = self._input_size(width, height)
+        shrinks = size[0] < width
+        resized = [
+            cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC) for image in images
+        ]
+        logits, shapes = self._network(np.stack(resized))
         if logits.shape[-1] > len(self.classes):  # the last logit is "no object"
             odds = np.exp(logits - logits.max(-1, keepdims=True))
             probabilities = self._shown * odds[..., :-1] / odds.sum(-1, keepdims=True)
@@ -77,12 +71,6 @@ class Oracle:
         corners = np.concatenate([shapes[..., :2] - shapes[..., 2:] / 2, shapes[..., :2] + shapes[..., 2:] / 2], -1)
         boxes = clip(corners * (width, height, width, height), width, height)
         return [Detections(*answer) for answer in zip(boxes, probabilities, objectness, strict=True)]
-
-    def _resized(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        height, width = images[0].shape[:2]
-        size = self._input_size(width, height)
-        method = cv2.INTER_AREA if size[0] < width else cv2.INTER_CUBIC
-        return np.stack([cv2.resize(image, size, interpolation=method) for image in images])
 
     def _input_size(self, width: int, height: int) -> tuple[int, int]:
         if isinstance(self._size, dict) and "height" in self._size:

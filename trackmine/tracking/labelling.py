@@ -62,11 +62,10 @@ class Evidence:
             # A keyframe that missed it counts as even odds.
             best = np.minimum(self.best, SUREST)
             odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.chances))
-            # The oracle is far too sure of itself, so the least that is accepted scores one half.
-            margin = float(odds) * (1 - settings.min_label) / settings.min_label
-            return Verdict(label, margin / (1 + margin) * votes / sum(self.classes.values())) if margin >= 1 else None
+            confidence, agreement = float(odds / (1 + odds)), votes / sum(self.classes.values())
+            return Verdict(label, confidence * agreement) if confidence >= settings.min_label else None
         if self.sightings > 1 and votes / self.sightings >= MIN_AGREEMENT:
-            return Verdict(label, votes / self.sightings / 2)
+            return Verdict(label, self.objectness * votes / self.sightings)
         return Verdict(None, self.objectness)
 
 

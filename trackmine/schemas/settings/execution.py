@@ -11,7 +11,7 @@ class EngineSettings(Settings):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """Where models run: auto, cpu, cuda or cuda:N. auto takes CUDA when present."""
     precision: Literal["auto", "fp32"] = "auto"
-    """auto is bf16 and int8 on a processor that has both, fp16 on a GPU, and otherwise fp32."""
+    """auto is bf16 on a processor that has it, fp16 on a GPU, and otherwise fp32."""
 
 
 class ExecutionSettings(EngineSettings):

@@ -9,8 +9,17 @@ from trackmine.schemas.settings.tracking import TrackingSettings
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "fast": {},
-    "thorough": {},
+    "fast": {
+        "oracle_pixels": 470_000,
+        "oracle_seconds": 0.5,
+        "min_detection": 0.9,
+        "min_label": 0.9,
+        "known_reach": 0.45,
+        "proposal_seconds": 1.9,
+        "prompts": 128,
+        "crops": 1,
+    },
+    "thorough": {"oracle_pixels": 1_200_000, "proposal_seconds": 0.4, "prompts": 512, "max_boxes": 60, "crops": 5},
 }
 
 
