@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from trackmine.schemas.settings.base import Settings
 
 # Below this score a track that only the oracle has labelled is doubtful, unless `min_score` says otherwise.
-SURE_SCORE = 0.5
+SURE_SCORE = 0.8
 
 
 class ExportSettings(Settings):
