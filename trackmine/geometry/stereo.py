@@ -7,7 +7,7 @@ import numpy as np
 
 from trackmine.geometry.flow import pixel_grid
 
-NEAREST = 2.5  # metres, for a car's rig; a narrower one sees nearer within the same disparities
+NEAREST = 3.1  # metres, for a car's rig; a narrower one sees nearer within the same disparities
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Rig:
     def depth(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Metres along the optical axis for each stored left pixel, NaN where nothing matched."""
         reach = self.matrix[0, 0] * self.baseline
-        disparities = int(np.clip(16 * np.ceil(reach / NEAREST / 16), 64, 128))
+        disparities = int(np.clip(16 * np.ceil(reach / NEAREST / 16), 48, 128))
         matcher = cv2.StereoSGBM_create(
             0, disparities, 5, P1=200, P2=1600, disp12MaxDiff=1, uniquenessRatio=10, speckleWindowSize=50,
             speckleRange=2, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,

@@ -6,7 +6,7 @@ A window is then one slice, and the decoder's transposed convolutions are plain 
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, layer_norm
+from torch.nn.functional import gelu, interpolate, layer_norm
 from transformers import Sam2Model
 
 from trackmine.models.graphs.pixels import Example, Normalise, example_images
@@ -31,13 +31,28 @@ class CellEncoder(nn.Module):
     def forward(self, tiles: Tensor) -> tuple[Tensor]:
         """(batch, rows, columns, 1024), from images viewed as (batch, height / 32, 32, width / 32, 32, 3)."""
         images = tiles.flatten(3, 4).flatten(1, 2)
-        encoder = self.sam.vision_encoder
-        stages = encoder.backbone(self.normalise(images)).intermediate_hidden_states
+        encoder, stages = self.sam.vision_encoder, []
+        hidden = encoder.backbone.patch_embed(self.normalise(images))
+        hidden = hidden + self._positions(*hidden.shape[1:3])
+        for index, block in enumerate(encoder.backbone.blocks):
+            hidden = block(hidden)
+            if index in encoder.backbone.stage_ends:
+                stages.append(hidden)
         coarse, lateral = (encoder.neck.convs[3 - level](stages[level].permute(0, 3, 1, 2)) for level in (3, 2))
-        embedding = (lateral + nn.functional.interpolate(coarse, scale_factor=2.0)).permute(0, 2, 3, 1)
+        embedding = (lateral + interpolate(coarse, scale_factor=2.0)).permute(0, 2, 3, 1)
         embedding = embedding + self.sam.no_memory_embedding + self.sam.prompt_encoder.no_mask_embed.weight
         middle, fine = _fold(self.middle(stages[1])), _fold(_fold(self.fine(stages[0])))
         return (torch.cat([embedding, middle, fine], -1),)
+
+    def _positions(self, rows: int, columns: int) -> Tensor:
+        """The backbone's position embedding, stretched one axis at a time, which compiles seconds faster."""
+        backbone = self.sam.vision_encoder.backbone
+        coarse, window = backbone.pos_embed[0], backbone.pos_embed_window[0].permute(1, 2, 0)
+        side = coarse.shape[-1]
+        identity = torch.eye(side, device=coarse.device)[None, None]
+        down, across = (interpolate(identity, (length, side), mode="bicubic")[0, 0] for length in (rows, columns))
+        stretched = across @ (down @ coarse.permute(1, 2, 0).flatten(1)).reshape(rows, side, -1)
+        return stretched + window.repeat(rows // len(window), columns // len(window), 1)
 
 
 class WindowDecoder(nn.Module):

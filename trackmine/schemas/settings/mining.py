@@ -10,6 +10,7 @@ from trackmine.schemas.settings.tracking import TrackingSettings
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
+        "working_pixels": 285_000,
         "oracle_pixels": 470_000,
         "oracle_seconds": 0.5,
         "min_detection": 0.9,
