@@ -15,6 +15,7 @@ from typing import IO
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from trackmine.buckets import open_filesystem
 from trackmine.errors import TrackmineError
 
 PathOrUrl = str | os.PathLike[str]
@@ -50,8 +51,7 @@ class Location:
     def filesystem(self) -> fsspec.AbstractFileSystem:
         protocol = self.uri.partition("://")[0] if "://" in self.uri else "file"
         try:
-            # Other processes write to a run, so a remembered listing would be stale.
-            return fsspec.filesystem(protocol, use_listings_cache=False)
+            return open_filesystem(protocol)
         except (ImportError, ValueError) as error:
             raise TrackmineError(f"{self}: {error}") from error
 
@@ -70,15 +70,19 @@ class Location:
     def names(self) -> list[str]:
         """What a folder holds, sorted. A missing folder holds nothing."""
         try:
-            return sorted(posixpath.basename(path) for path in self.filesystem.ls(self.path, detail=False))
+            listed = {path.rstrip("/") for path in self.filesystem.ls(self.path, detail=False)}
         except FileNotFoundError:
             return []
+        return sorted(map(posixpath.basename, listed - {self.path}))  # a bucket may list the folder's own marker
 
     def open(self) -> IO[bytes]:
         return self.filesystem.open(self.path, "rb")
 
     def read_bytes(self) -> bytes:
         return self.filesystem.cat_file(self.path)
+
+    def download(self, path: Path) -> None:
+        self.filesystem.get_file(self.path, str(path))
 
     def write_bytes(self, content: bytes, staging: Location | None = None) -> None:
         with self.staged(staging) as path:

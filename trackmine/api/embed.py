@@ -10,7 +10,8 @@ from trackmine.errors import TrackmineError
 from trackmine.files import PathOrUrl
 from trackmine.models.embedder import load_embedder
 from trackmine.models.engine import Engine
-from trackmine.models.weights import Weights, find_weights
+from trackmine.models.remote import fetch_weights
+from trackmine.models.weights import Weights
 from trackmine.schemas.settings.discovery import EmbedSettings
 from trackmine.store.embedders import draft_of, stale_files, switch_embedder, table_embedder, write_draft
 from trackmine.store.lock import mining_lock
@@ -31,7 +32,7 @@ def embed(run: PathOrUrl | Run, **settings: Any) -> EmbedSummary:
     """
     chosen, opened = EmbedSettings.parse(settings), open_run(run)
     with mining_lock(opened):  # mining would replace the crops, and save a manifest of its own
-        return _embed(opened, chosen)
+        return _embed(open_run(opened), chosen)
 
 
 def _embed(opened: Run, chosen: EmbedSettings) -> EmbedSummary:
@@ -40,7 +41,7 @@ def _embed(opened: Run, chosen: EmbedSettings) -> EmbedSummary:
     drafts = {name: draft_of(opened, name, model) for name in stale_files(opened, model)}
     if unfinished := [name for name, draft in drafts.items() if not draft.exists()]:
         engine = Engine.choose(chosen, os.cpu_count() or 1)
-        embedder = load_embedder(weights or find_weights(model.id, model.revision), engine)
+        embedder = load_embedder(weights or fetch_weights(model.id, model.revision), engine)
         for number, name in enumerate(unfinished, 1):
             logging.getLogger(__name__).info("Embedding sequence %d of %d with %s", number, len(unfinished), model.id)
             write_draft(drafts[name], model, embed_tracks(opened.root / "crops" / name, embedder))
@@ -51,7 +52,7 @@ def _embed(opened: Run, chosen: EmbedSettings) -> EmbedSummary:
 
 def _weights(run: Run, embedder: str) -> Weights:
     if embedder != "oracle":
-        return find_weights(embedder)
+        return fetch_weights(embedder)
     if oracle := run.manifest.models.get("oracle"):
-        return find_weights(oracle.id, oracle.revision)
+        return fetch_weights(oracle.id, oracle.revision)
     raise TrackmineError(f"{run.root} names no oracle; give a detector's hub id or folder")

@@ -62,10 +62,10 @@ class TrackSearch:
         from trackmine.models.apart import call_apart
         from trackmine.models.embedder import load_embedder
         from trackmine.models.engine import Engine
-        from trackmine.models.weights import find_weights
+        from trackmine.models.remote import fetch_weights
 
         model = table_embedder(self._run)
-        weights = find_weights(model.id, model.revision)
+        weights = fetch_weights(model.id, model.revision)
         call_apart("embedder:convert_embedder", weights)
         return load_embedder(weights, Engine())
 

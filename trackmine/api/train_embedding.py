@@ -15,8 +15,8 @@ from trackmine.files import Location, PathOrUrl
 from trackmine.models.apart import call_apart
 from trackmine.models.embedder import load_embedder
 from trackmine.models.engine import Engine
+from trackmine.models.remote import fetch_weights
 from trackmine.models.trained import CONFIG_FILE, MODEL_TYPE, TENSOR_FILE, is_trained
-from trackmine.models.weights import find_weights
 from trackmine.schemas.settings.discovery import TrainEmbeddingSettings
 
 _CROPS_AT_ONCE = 256
@@ -45,7 +45,7 @@ def train_embedding(
     folder = file.parent / "images" if images is None else Location.of(images)
     if missing := next((name for name in boxes if not (folder / name).exists()), None):
         raise TrackmineError(f"{folder / missing} is missing; say where the data set's images are with --images")
-    backbone = find_weights(chosen.backbone)
+    backbone = fetch_weights(chosen.backbone)
     if is_trained(backbone):
         raise TrackmineError(f"{chosen.backbone} is itself a trained embedding; give an image backbone or a detector")
 

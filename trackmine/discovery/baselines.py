@@ -12,8 +12,8 @@ from trackmine.discovery.density import hdbscan_labels
 from trackmine.discovery.neighbours import BATCH_ROWS, batches, find_neighbours, rows_by_label, sample_rows
 from trackmine.errors import TrackmineError
 from trackmine.models.apart import call_apart
+from trackmine.models.remote import fetch_weights
 from trackmine.models.trained import TrainedModel, apply_perceptron
-from trackmine.models.weights import find_weights
 from trackmine.schemas.settings.discovery import ClusterSettings
 
 _KMEANS_STARTS = 4
@@ -46,7 +46,7 @@ def kmeans(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings) 
 def clusternet(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings) -> Clustering:
     similarity = None
     if settings.similarity:
-        similarity = TrainedModel.read(find_weights(settings.similarity)).similarity_for(embeddings.shape[1])
+        similarity = TrainedModel.read(fetch_weights(settings.similarity)).similarity_for(embeddings.shape[1])
     network = call_apart("clusternet:train_clusternet", embeddings[rows], settings.clusters, similarity, settings.seed)
     outputs = [apply_perceptron(network, embeddings[batch]).argmax(axis=1) for batch in batches(len(embeddings))]
     labels = np.unique(np.concatenate(outputs), return_inverse=True)[1]

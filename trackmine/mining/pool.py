@@ -33,6 +33,10 @@ class ShardFailed(TrackmineError):
     """One shard could not be mined. The others still can."""
 
 
+class WorkerEnded(ShardFailed):
+    """From outside or for want of work, so its shard is probably not to blame."""
+
+
 def default_workers(execution: ExecutionSettings) -> int:
     if (chosen := devices(execution.device)) != ["cpu"]:
         return len(chosen)
@@ -55,7 +59,8 @@ class Worker:
                 env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
                 process_group=0,  # Ctrl-C is for the parent, which then stops its workers
             )
-        self._connection.send((job, device))
+        with suppress(OSError):  # if it has died, the answer says why
+            self._connection.send((job, device))
 
     def wait_for_models(self) -> None:
         if not self._loaded:
@@ -64,7 +69,7 @@ class Worker:
 
     def mine(self, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
         self.wait_for_models()
-        with suppress(OSError):  # if it has died, the answer says why
+        with suppress(OSError):
             self._connection.send(shard)
         return self._answer(progress, self._stall_seconds)
 
@@ -77,21 +82,25 @@ class Worker:
             try:
                 kind, value = self._connection.recv()
             except (EOFError, OSError):
-                raise ShardFailed(self._cause_of_death()) from None
+                raise self._death() from None
             if kind == "done":
                 return value
             if kind == "error":
                 raise ShardFailed(value)
+            if kind == "fatal":
+                raise TrackmineError(value)
             progress(value) if kind == "progress" else logging.getLogger(__name__).info(value)
         self.stop()
         raise ShardFailed(f"its worker made no progress for {patience:g} s, and was stopped")
 
-    def _cause_of_death(self) -> str:
-        if (code := self.process.wait()) < 0:
+    def _death(self) -> ShardFailed:
+        code = self.process.wait()
+        kind = WorkerEnded if -code in (0, signal.SIGKILL, signal.SIGTERM) else ShardFailed
+        if code < 0:
             hint = "; if memory ran out, try fewer --workers" if -code == signal.SIGKILL else ""
-            return f"its worker died of {signal.Signals(-code).name}{hint}"
+            return kind(f"its worker died of {signal.Signals(-code).name}{hint}")
         self._log.seek(0)
-        return "its worker failed: " + self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return kind("its worker failed: " + self._log.read().decode(errors="replace").strip().rpartition("\n")[2])
 
 
 class WorkerPool:
@@ -114,15 +123,23 @@ class WorkerPool:
         """Mine on the first worker that is free. Any number of threads may call this."""
         index = self._idle.get()
         try:
-            if not self._closed and self._workers[index].process.poll() is not None:
-                self._workers[index] = Worker(self._job, self._workers[index].device)
-            return self._workers[index].mine(shard, progress)
+            with suppress(WorkerEnded):
+                return self._living(index).mine(shard, progress)
+            return self._living(index).mine(shard, progress)
         except ShardFailed:
             if self._closed:
                 raise InterruptedError("mining was stopped") from None
             raise
+        except BaseException:
+            self._workers[index].stop()  # or its answer to this shard would be taken for the next one's
+            raise
         finally:
             self._idle.put(index)
+
+    def _living(self, index: int) -> Worker:
+        if not self._closed and self._workers[index].process.poll() is not None:
+            self._workers[index] = Worker(self._job, self._workers[index].device)
+        return self._workers[index]
 
     def close(self) -> None:
         self._closed = True
@@ -134,11 +151,11 @@ _pools: dict[str, WorkerPool] = {}
 _pools_lock = threading.Lock()
 
 
-def shared_pool(job: MiningJob, size: int = 1) -> WorkerPool:
-    """This process's pool for a job, started on first use."""
+def shared_pool(job: MiningJob, size: int | None = None) -> WorkerPool:
+    """This process's pool for a job, started on first use. By default it has a worker for each device."""
     with _pools_lock:
         if job.id not in _pools:
-            _pools[job.id] = WorkerPool(job, size)
+            _pools[job.id] = WorkerPool(job, size or len(devices(job.execution.device)))
         return _pools[job.id]
 
 

@@ -21,7 +21,7 @@ def mine_supervised(shard: Shard, job: MiningJob, work: Work) -> tuple[str, byte
             work.note_progress(shard.id, share)
 
     try:
-        return shard.id, *shared_pool(job, job.execution.workers or 1).mine(shard, progress)
+        return shard.id, *shared_pool(job, job.execution.workers).mine(shard, progress)
     except ShardFailed as failure:
         end = shard.sequence.duration if shard.span.end is None else shard.span.end
         problem = Problem(uri=shard.sequence.uri, cause=f"from {shard.span.start:.1f} to {end:.1f} s, {failure}")

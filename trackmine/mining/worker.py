@@ -1,7 +1,7 @@
 """The child process that holds the models and mines the shards that it is sent.
 
-It answers each request with any number of ("progress", share) and ("note", text), then ("done", value) or
-("error", message). It ends when its parent does.
+It answers each request with any number of ("progress", share) and ("note", text), then ("done", value),
+("error", message) about one shard, or ("fatal", message) about all. It ends when its parent does, or when left idle.
 """
 
 import logging
@@ -12,13 +12,16 @@ from typing import Any
 
 import cv2
 
+from trackmine.buckets import StorageError
 from trackmine.errors import TrackmineError
 from trackmine.mining.job import Models
 from trackmine.mining.shard import ShardMiner
+from trackmine.models.remote import fetch_weights
 from trackmine.schemas.jobs import MiningJob
 from trackmine.schemas.shards import Shard, ShardReport
 
 GPU_WORKER_THREADS = 4
+IDLE_SECONDS = 120  # a cluster's workers outlive the job, and nothing tells them that it is over
 
 
 def serve(parent: Connection) -> None:
@@ -26,17 +29,26 @@ def serve(parent: Connection) -> None:
     cv2.setNumThreads(1 if device == "cpu" else GPU_WORKER_THREADS)
     _forward_notes(parent)
     try:
-        models = Models.load(job, device)
+        models = Models.load(_with_local_models(job), device)
     except TrackmineError as error:
-        parent.send(("error", str(error)))
+        parent.send(("fatal", str(error)))
         return
     parent.send(("done", None))
-    while True:
+    while parent.poll(IDLE_SECONDS):
         shard = parent.recv()
         try:
             parent.send(("done", _mine(shard, models, job, lambda share: parent.send(("progress", share)))))
         except TrackmineError as error:
-            parent.send(("error", str(error)))
+            parent.send(("fatal" if isinstance(error, StorageError) else "error", str(error)))
+
+
+def _with_local_models(job: MiningJob) -> MiningJob:
+    fetched = {
+        role: model.model_copy(update={"id": str(fetch_weights(model.id, model.revision).folder)})
+        for role, model in job.models.items()
+        if "://" in model.id
+    }
+    return job.model_copy(update={"models": job.models | fetched})
 
 
 def _mine(shard: Shard, models: Models, job: MiningJob, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:

@@ -7,7 +7,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from trackmine.errors import TrackmineError
-from trackmine.models.weights import Weights, find_weights
+from trackmine.models.remote import fetch_weights
+from trackmine.models.weights import Weights
 from trackmine.schemas.manifest import ModelVersion
 
 MODEL_TYPE = "trackmine-triplet"
@@ -33,7 +34,7 @@ class TrainedModel:
             raise TrackmineError(f"cannot load the model {weights.version.id}: {error}") from None
 
     def backbone_weights(self) -> Weights:
-        return find_weights(self.backbone.id, self.backbone.revision)
+        return fetch_weights(self.backbone.id, self.backbone.revision)
 
     def part(self, prefix: str) -> Tensors:
         """The tensors of one network: `triplet`, or `similarity_of_` and `backbone` or `triplet`."""
@@ -56,7 +57,7 @@ def is_trained(weights: Weights) -> bool:
 
 def require_similarity_for(model: str, embedder: ModelVersion) -> None:
     """Refuse a similarity network that has never seen this embedder's vectors."""
-    weights = find_weights(model)
+    weights = fetch_weights(model)
     backbone = TrainedModel.read(weights).backbone
     if embedder.revision not in (weights.version.revision, backbone.revision):
         raise TrackmineError(

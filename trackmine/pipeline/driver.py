@@ -1,7 +1,7 @@
 """Drives one call of `mine`: plan, mine what is unfinished, publish what changed."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.mining.pool import close_pool, default_workers, shared_pool
+from trackmine.models.remote import shared_copy
 from trackmine.pipeline.enrolment import enrol, new_manifest, settle_settings, stored_manifest, with_sequences
 from trackmine.pipeline.progress import Progress, ProgressWatcher
 from trackmine.pipeline.sampling import sample
@@ -18,7 +19,9 @@ from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.execution import ExecutionSettings
 from trackmine.schemas.tables import MINED_TABLES
+from trackmine.sources.digests import digest
 from trackmine.sources.discover import find_sequences
+from trackmine.store.clusters import drop_vanished_tracks
 from trackmine.store.lock import mining_lock
 from trackmine.store.run import Run
 from trackmine.store.status import shard_problems
@@ -53,6 +56,9 @@ class Driver:
         self._run, self._flags = run, flags
         self._inputs = [Location.of(each).uri for each in inputs]
         self._is_local = not flags or self._runner.is_local
+        if not self._is_local:
+            self._runner.check(self._inputs, execution.device)
+        self._check_lock: Callable[[], None] = lambda: None
         self._stored = stored_manifest(run)
         settings = settle_settings(given, self._stored)
         found, self._problems = find_sequences(inputs, settings, exclude=run.root)
@@ -78,6 +84,8 @@ class Driver:
             if pending:
                 self._mine(work, pending, workers, progress)
             published = self._publish(work)
+            if dropped := drop_vanished_tracks(work.run):
+                _log.info("%d clustered tracks have been replaced; `trackmine cluster` takes in the new ones", dropped)
             done, failed = work.ids("done"), work.ids("failed") & frames.keys()
         if lost := pending.keys() - done - failed:
             raise TrackmineError(f"the runner ended with {len(lost)} shards not mined; the same command carries on")
@@ -88,10 +96,10 @@ class Driver:
     def _runner(self) -> "Runner":
         from trackmine.pipeline.runners import Runner  # Beam is slow to import, and a finished run needs none of it
 
-        return Runner(self._flags)
+        return Runner(self._flags, self._run.work)
 
     def _lock(self, stack: ExitStack) -> None:
-        stack.enter_context(mining_lock(self._run))
+        self._check_lock = stack.enter_context(mining_lock(self._run))
         if stored_manifest(self._run) != self._stored:
             raise TrackmineError(f"another trackmine has just changed {self._run.root}; give the command again")
 
@@ -107,6 +115,7 @@ class Driver:
         return workers
 
     def _register(self, manifest: Manifest) -> Work:
+        self._check_lock()
         for sequence in self._replaced:
             _log.info("%s has changed, so its earlier tracks are replaced", sequence.uri)
             Work(self._run).unpublish(sequence, reversed(MINED_TABLES))
@@ -115,28 +124,36 @@ class Driver:
                 _log.info("%s: %s", sequence.name, note)
         work = Work(self._run.save_manifest(with_sequences(manifest, self._inputs, self._enrolled, self._replaced)))
         work.save_input_problems(self._inputs, self._problems)
-        for plan in self._plans:
-            work.save_plan(plan)
+        work.save_plans(self._plans)
         return work
 
     def _mine(self, work: Work, pending: dict[str, int], workers: int, progress: Progress) -> None:
         from trackmine.pipeline.graphs import mining_graph
+        from trackmine.transforms.shard_sequences import in_batches
 
-        watcher = ProgressWatcher(work, pending, progress)
+        job = self._job if self._is_local else self._job_for_cluster()
+        batches = in_batches(self._plans, pending.keys(), self._runner.reshuffles)
+        watcher = ProgressWatcher(work, pending, progress, self._check_lock)
         bundles = max(1, BUNDLES_PER_WORKER * workers)
-        self._runner.run(lambda pipeline: mining_graph(pipeline, self._wanted, self._job, work), bundles, watcher.poll)
+        self._runner.run(lambda pipeline: mining_graph(pipeline, batches, job, work), bundles, watcher.poll)
         watcher.poll(last=True)
         close_pool(self._job)
 
+    def _job_for_cluster(self) -> MiningJob:
+        """Its id follows its content, so that workers which outlive a job keep their models for the next."""
+        shelf = self._run.work / "models"
+        models = {role: shared_copy(model, shelf) for role, model in self._job.models.items()}
+        job = self._job.model_copy(update={"models": models})
+        return job.model_copy(update={"id": digest(job.model_dump_json(exclude={"id"}))})
+
     def _publish(self, work: Work) -> list[str]:
         """Every sequence of the run whose tables are missing or behind, whether or not this call named it."""
-        done, failed = work.ids("done"), work.ids("failed")
-        keys = ((plan, plan.publication_key(done, failed)) for plan in work.plans())
-        stale = [(plan, key) for plan, key in keys if key and key != work.published_as(plan.sequence)]
-        if stale:
+        self._check_lock()
+        if stale := work.unpublished():
             from trackmine.pipeline.graphs import publishing_graph
 
-            self._runner.run(
-                lambda pipeline: publishing_graph(pipeline, stale, self._job.settings, work), PUBLISHING_BUNDLES
-            )
+            keys, settings = [(plan.sequence.fingerprint, key) for plan, key in stale], self._job.settings
+            self._runner.run(lambda into: publishing_graph(into, keys, settings, work), PUBLISHING_BUNDLES, gpu=False)
+            if left := work.unpublished():
+                raise TrackmineError(f"the runner left {len(left)} sequences unpublished; the same command carries on")
         return [plan.sequence.name for plan, _ in stale]

@@ -5,7 +5,7 @@ from typing import Any
 
 from trackmine import __version__
 from trackmine.errors import TrackmineError
-from trackmine.models.weights import find_weights
+from trackmine.models.remote import fetch_weights
 from trackmine.schemas.jobs import MODEL_ROLES
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
@@ -13,6 +13,7 @@ from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import Plan
 from trackmine.schemas.tables import TABLES
 from trackmine.sources.spans import plan_spans
+from trackmine.store.lock import LOCK_NAME
 from trackmine.store.run import Run, open_run
 from trackmine.store.work import Work
 
@@ -24,7 +25,7 @@ def stored_manifest(run: Run) -> Manifest | None:
     if run.root.filesystem.isfile(run.root.path):
         raise TrackmineError(f"{run.root} is a file; --out needs a folder")
     if in_the_way := [name for name in (*TABLES, "report") if (run.root / name).exists()] + [
-        f"work/{name}" for name in run.work.names() if name not in ("staging", "mining.lock")
+        f"work/{name}" for name in run.work.names() if name not in ("staging", LOCK_NAME)
     ]:
         raise TrackmineError(f"{run.root} is not a run, and already holds {in_the_way[0]}; give another --out")
     return None
@@ -46,7 +47,7 @@ def new_manifest(settings: MiningSettings) -> Manifest:
     return Manifest(
         package_version=__version__,
         settings=settings.model_dump(mode="json", exclude=set(settings.PER_INPUT)),
-        models={role: find_weights(getattr(settings, role)).version for role in MODEL_ROLES},
+        models={role: fetch_weights(getattr(settings, role)).version for role in MODEL_ROLES},
     )
 
 

@@ -1,76 +1,118 @@
-"""Beam's options, and running a graph with them."""
+"""Running a graph on the runner that Beam's flags name."""
 
-import argparse
 import logging
+import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.pipeline import dataflow
+from trackmine.pipeline.flags import parse_flags, runner_flag
+
+Graph = Callable[[beam.Pipeline], None]
+
+TICK_SECONDS = 0.5
+CANCEL_SECONDS = 30.0
 
 _LOCAL_RUNNERS = {"", "direct", "switchingdirect", "fnapi"}
-TICK_SECONDS = 0.5
+_EXTRAS = {"dask": "distributed", "dataflow": "apitools"}  # a runner's extra, and a module that shows it is installed
+_RAISED = re.compile(r"^(?:[\w.]+\.)?\w*(?:Error|Exception): (.+)$", re.MULTILINE)
+_STEP = re.compile(r" \[while running '.*")
 
 
 class Runner:
-    def __init__(self, flags: Sequence[str]) -> None:
-        self._flags = list(flags)
-        parsed = _parse(self._flags)
-        name = (parsed.runner or "").rpartition(".")[2].lower().removesuffix("runner")
-        self.is_local = name in _LOCAL_RUNNERS
-        self.direct_workers = (
-            parsed.direct_num_workers if any(f.startswith("--direct_num_workers") for f in flags) else None
-        )
-        """What the user asked of Beam's own flag."""
+    """`work` is the run's working folder."""
+
+    def __init__(self, flags: Sequence[str], work: Location) -> None:
+        self._flags, self._work = list(flags), work
+        self._given = runner_flag(self._flags)
+        self._name = self._given.rpartition(".")[2].lower().removesuffix("runner")
+        self.is_local = self._name in _LOCAL_RUNNERS
+        self.reshuffles = self._name != "dask"
+        if self._name in _EXTRAS and not find_spec(_EXTRAS[self._name]):
+            raise TrackmineError(f"--runner {self._given} needs an extra; run pip install 'trackmine[{self._name}]'")
         if not self.is_local:
             try:
-                beam.runners.create_runner(parsed.runner)
+                beam.runners.create_runner(self._given)
             except (ValueError, ImportError) as error:
-                raise TrackmineError(f"--runner {parsed.runner}: {error}") from None
+                raise TrackmineError(f"--runner {self._given}: {error}") from None
+        self._parsed = parse_flags(self._flags)
+        asked = any(flag.startswith("--direct_num_workers") for flag in flags)
+        self.direct_workers = self._parsed.direct_num_workers if asked else None
+        """What the user asked of Beam's own flag."""
 
-    def run(
-        self, graph: Callable[[beam.Pipeline], None], bundles: int, tick: Callable[[], None] = lambda: None
-    ) -> None:
-        """Run a graph to its end, locally `bundles` at a time, calling `tick` now and then on this thread."""
+    def check(self, inputs: list[str], device: str) -> None:
+        """Refuse flags with which a cluster could not do the job."""
+        flags = self._parsed
+        if self._name == "dataflow":
+            dataflow.check_job(flags, [*inputs, self._work.parent.uri], device)
+        if self._name == "dask" and not (flags.address or flags.scheduler_file):
+            raise TrackmineError("give --dask_client_address HOST:PORT; to mine on this machine, leave out --runner")
+        if self._name == "portable" and not flags.job_endpoint:
+            raise TrackmineError(f"--runner {self._given} needs --job_endpoint HOST:PORT")
+        self.pipeline()
+
+    def pipeline(self, bundles: int = 1, gpu: bool = True) -> beam.Pipeline:
+        """An empty one. Locally it runs `bundles` at a time. Without `gpu`, it rents none."""
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
         if self.is_local:
             # DirectRunner would download Prism, and this runner's other modes listen on every interface.
             options = PipelineOptions(self._flags, direct_running_mode="in_memory", direct_num_workers=bundles)
             options.view_as(StandardOptions).runner = None
-            pipeline = beam.Pipeline(FnApiRunner(), options)
-        else:
-            pipeline = beam.Pipeline(options=PipelineOptions(self._flags))
+            return beam.Pipeline(FnApiRunner(), options)
+        if not logging.root.handlers:  # Beam would add one, and print the workers' tracebacks through it
+            logging.root.addHandler(logging.NullHandler())
+        chosen: dict[str, Any] = {}
+        if self._name == "dask" and not (self._parsed.npartitions or self._parsed.partition_size):
+            chosen = {"partition_size": 1}  # or 128 shards would be one task
+        elif self._name == "dataflow":
+            chosen = dataflow.job_options(self._parsed, self._work, gpu)
+        try:
+            return beam.Pipeline(options=PipelineOptions(self._flags, **chosen))
+        except ValueError as error:
+            raise TrackmineError(f"--runner {self._given}: {error}") from None
+
+    def run(self, graph: Graph, bundles: int, tick: Callable[[], None] = lambda: None, gpu: bool = True) -> None:
+        """Run a graph to its end, calling `tick` now and then on this thread. If that raises, the job is cancelled."""
+        pipeline = self.pipeline(bundles, gpu)
         graph(pipeline)
-        outcome: Future[None] = Future()
-        threading.Thread(target=_run_into, args=(pipeline, outcome), daemon=True).start()
-        while not wait([outcome], TICK_SECONDS).done:
-            tick()
-        outcome.result()
+        job: Future[Any] = Future()
+        ended: Future[None] = Future()
+        threading.Thread(target=_run_into, args=(pipeline, job, ended), daemon=True).start()
+        try:
+            while not wait([ended], TICK_SECONDS).done:
+                tick()
+        except BaseException:
+            if not self.is_local:
+                with suppress(Exception):  # what stopped the driver is the news
+                    job.result(CANCEL_SECONDS).cancel()
+            raise
+        if error := ended.exception():
+            if self.is_local and not isinstance(error, TrackmineError | OSError):
+                raise error
+            where = "" if self.is_local else f"the job on {self._given} failed: "
+            raise TrackmineError(f"{where}{_cause(error)}\nFinished shards are kept, and the same command carries on.")
 
 
-def _run_into(pipeline: beam.Pipeline, outcome: "Future[None]") -> None:
+def _run_into(pipeline: beam.Pipeline, job: "Future[Any]", ended: "Future[None]") -> None:
     try:
-        pipeline.run().wait_until_finish()
-        outcome.set_result(None)
+        job.set_result(pipeline.run())
+        job.result().wait_until_finish()
+        ended.set_result(None)
     except BaseException as error:
-        outcome.set_exception(error)
+        ended.set_exception(error)
 
 
-def _parse(flags: list[str]) -> argparse.Namespace:
-    """Beam would warn of a misspelt option and carry on without it."""
-    parser = _Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")
-    for kind in PipelineOptions.__subclasses__():
-        kind._add_argparse_args(parser)
-    parsed, unknown = parser.parse_known_args(flags)
-    if unknown:
-        raise TrackmineError(f"{unknown[0]} is not an option of trackmine or of Beam; see `trackmine mine --help`")
-    return parsed
-
-
-class _Parser(beam.options.pipeline_options._BeamArgumentParser):
-    def error(self, message: str) -> None:
-        raise TrackmineError(message)
+def _cause(error: BaseException) -> str:
+    """Some runners hand back a worker's whole traceback as text."""
+    text = str(error).strip() or type(error).__name__
+    return _STEP.sub("", (_RAISED.findall(text) or [text])[-1])

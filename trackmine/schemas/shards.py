@@ -25,10 +25,6 @@ class Plan(Record):
     sequence: Sequence
     spans: list[Span]
 
-    @property
-    def shards(self) -> list[Shard]:
-        return [Shard(sequence=self.sequence, span=span) for span in self.spans]
-
     def publication_key(self, done: set[str], failed: set[str]) -> str | None:
         """Differs whenever the sequence's tables would. None while it has no shard to publish."""
         states = [(span.digest, span.digest in failed) for span in self.spans if span.digest in done]

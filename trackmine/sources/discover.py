@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from glob import has_magic
 from pathlib import PurePosixPath
 
@@ -15,6 +16,7 @@ from trackmine.sources.kinds import open_source
 from trackmine.sources.listing import VIDEO_SUFFIXES, is_folder, is_mask, suffix
 from trackmine.sources.masks import find_mask, pack_mask, read_mask
 from trackmine.sources.patterns import expand
+from trackmine.sources.prober import Prober
 from trackmine.sources.rig_pairs import join_rigs
 from trackmine.sources.source import frame_size
 from trackmine.sources.walk import Found, Walk, real_path
@@ -36,9 +38,10 @@ def find_sequences(
     )
     if mask:
         read_mask(mask)
-    walk = Walk(settings.fps, models, {real_path(where) for where in (exclude, mask) if where})
-    found = list(_search(inputs, walk))
-    right = _right_camera(right_input, walk) if right_input else None
+    with closing(Prober()) as prober:
+        walk = Walk(settings.fps, models, {real_path(where) for where in (exclude, mask) if where}, prober.describe)
+        found = list(_search(inputs, walk))
+        right = _right_camera(right_input, walk) if right_input else None
     found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
     found = [*_problems(found), *(_with_mask(sequence, mask) for sequence in _distinct(_sequences(found)))]
     sequences, problems = _sequences(found), _problems(found)

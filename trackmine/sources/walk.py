@@ -11,7 +11,6 @@ from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.sources import images, kitti, robotcar
 from trackmine.sources.faults import Unusable
 from trackmine.sources.listing import VIDEO_SUFFIXES, Entry, list_folder, natural_key, suffix
-from trackmine.sources.video_probe import describe_video
 
 Found = Sequence | Problem
 
@@ -24,6 +23,7 @@ class Walk:
     camera_models: Location | None
     excluded: set[str]
     """The real paths of the output folder and of the ignore mask, which are not recordings."""
+    describe_video: Callable[[Location], Sequence]
     _open: set[str] = field(default_factory=set)
 
     def folder(self, folder: Location) -> Iterator[Found]:
@@ -38,7 +38,7 @@ class Walk:
         self._open.remove(real)
 
     def video(self, file: Location) -> Found:
-        return _attempt(file, lambda: describe_video(file))
+        return _attempt(file, lambda: self.describe_video(file))
 
     def frames(self, folder: Location, names: set[str]) -> Found:
         """Some of a folder's images, as one sequence."""

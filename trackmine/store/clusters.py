@@ -3,6 +3,7 @@
 import hashlib
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from trackmine.errors import TrackmineError
@@ -24,6 +25,21 @@ def save_run_clusters(run: Run, table: pa.Table, settings: ClusterSettings) -> N
         earlier = current.read_bytes()
         (run.work / "clusterings" / f"{hashlib.sha1(earlier).hexdigest()[:16]}.parquet").write_bytes(earlier)
     save_clusters(current, table, settings, run.staging)
+
+
+def drop_vanished_tracks(run: Run) -> int:
+    """Take out of the clustering the tracks that later mining has replaced, and give their number."""
+    current = run.root / "clusters" / _FILE
+    if not current.exists():
+        return 0
+    gone = run.query("SELECT track_id FROM clusters ANTI JOIN tracks USING (track_id)")["track_id"].combine_chunks()
+    if len(gone):
+        table = pq.read_table(pa.BufferReader(current.read_bytes()))
+        table = table.filter(pc.invert(pc.is_in(table["track_id"], gone)))
+        stands_in = pc.if_else(pc.is_in(table["repeat_of"], gone), None, table["repeat_of"])
+        table = table.set_column(table.column_names.index("repeat_of"), table.field("repeat_of"), stands_in)
+        save_run_clusters(run, table, ClusterSettings.parse(saved_settings(run)))
+    return len(gone)
 
 
 def read_clusters(source: Location) -> pa.Table:

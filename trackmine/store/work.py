@@ -1,17 +1,26 @@
 """The records under `work/` through which the driver and the workers meet."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from trackmine.files import Location
+from trackmine.errors import TrackmineError
+from trackmine.files import STAGING_SUFFIX, Location
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.shards import InputProblem, Plan, ShardReport, ShardResult
 from trackmine.store.run import Run
 
+REQUESTS_AT_ONCE = 16  # to object storage, where each takes tens of milliseconds
+ABANDONED_SECONDS = 3600  # a draft left alone for so long is a killed command's; `name` and `cluster` take no lock
+
 _INPUT_PROBLEMS = TypeAdapter(list[InputProblem])
+_Item, _Answer = TypeVar("_Item"), TypeVar("_Answer")
 
 
 def stamp(uri: str) -> str:
@@ -34,6 +43,10 @@ class Work:
 
     run: Run
 
+    def __reduce__(self) -> tuple[type, tuple[Run]]:
+        """Without the manifest that the run remembers, which grows with the inputs and which no worker needs."""
+        return Work, (Run(self.run.root),)
+
     def commit(self, shard_id: str, packed: bytes | None, report: ShardReport) -> None:
         """Record a shard's result, or without one its failure. Doing so twice at once is harmless."""
         record = report.model_copy(update={"stamps": [stamp(problem.uri) for problem in report.problems]})
@@ -43,6 +56,12 @@ class Work:
             self._write("failed", shard_id, record.model_dump_json().encode())
         if packed is not None:
             self._write("done", shard_id, record.model_dump_json().encode())
+        if self.is_done(shard_id):  # a result outweighs the failure of another attempt, whichever came first
+            (kept,) = self.reports("done", [shard_id])
+            if kept.problems:
+                self._write("failed", shard_id, kept.model_dump_json().encode())
+            else:
+                self._file("failed", shard_id).remove()
         self._file("running", shard_id).remove()
 
     def note_progress(self, shard_id: str, share: float) -> None:
@@ -50,11 +69,9 @@ class Work:
 
     def progress(self) -> dict[str, float]:
         """The share that is done of each shard being mined."""
-        shares = {}
-        for shard_id in self.ids("running"):
-            with suppress(FileNotFoundError):
-                shares[shard_id] = float(self._file("running", shard_id).read_bytes())
-        return shares
+        running = list(self.ids("running"))
+        notes = self._each(lambda shard_id: self._read("running", shard_id), running)
+        return {shard_id: float(note) for shard_id, note in zip(running, notes, strict=True) if note}
 
     def ids(self, state: str) -> set[str]:
         """Shards that are `done`, `failed` or `running`. One with a bad frame among good ones is done and failed."""
@@ -64,7 +81,7 @@ class Work:
         return self._file("done", shard_id).exists()
 
     def reports(self, state: str, shard_ids: Iterable[str]) -> list[ShardReport]:
-        return [ShardReport.model_validate_json(self._file(state, each).read_bytes()) for each in shard_ids]
+        return self._each(lambda each: ShardReport.model_validate_json(self._file(state, each).read_bytes()), shard_ids)
 
     def result(self, shard_id: str) -> ShardResult:
         return ShardResult.unpack(self._file("results", shard_id).read_bytes())
@@ -74,28 +91,44 @@ class Work:
         done = self.ids("done")
         for shard_id in self.ids("failed") & shard_ids:
             (report,) = self.reports("failed", [shard_id])
-            if shard_id not in done or report.stamps != [stamp(problem.uri) for problem in report.problems]:
+            gave_result = shard_id in done and report.size
+            if not gave_result or report.stamps != [stamp(problem.uri) for problem in report.problems]:
                 self._file("done", shard_id).remove()
                 self._file("failed", shard_id).remove()
         for shard_id in self.ids("running"):
             self._file("running", shard_id).remove()
+        if self.run.root.is_local:
+            for draft in Path(self.run.staging.path).glob(f".*{STAGING_SUFFIX}"):
+                with suppress(FileNotFoundError):
+                    if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                        draft.unlink()
 
-    def save_plan(self, plan: Plan) -> None:
-        content, file = plan.model_dump_json().encode(), self._file("plans", plan.sequence.fingerprint)
-        if not file.exists() or file.read_bytes() != content:
-            file.write_bytes(content, self.run.staging)
+    def save_plans(self, plans: list[Plan]) -> None:
+        def save(plan: Plan) -> None:
+            if self._read("plans", plan.sequence.fingerprint) != (content := plan.model_dump_json().encode()):
+                self._write("plans", plan.sequence.fingerprint, content)
+
+        self._each(save, plans)
 
     def plan(self, sequence: Sequence) -> Plan | None:
-        file = self._file("plans", sequence.fingerprint)
-        return Plan.model_validate_json(file.read_bytes()) if file.exists() else None
+        content = self._read("plans", sequence.fingerprint)
+        return Plan.model_validate_json(content) if content else None
+
+    def assigned_plan(self, fingerprint: str) -> Plan:
+        """On a worker: a plan that the driver has saved."""
+        if not (content := self._read("plans", fingerprint)):
+            raise TrackmineError(f"a worker cannot see {self.run.root}; put the run on storage that all machines reach")
+        return Plan.model_validate_json(content)
 
     def plans(self) -> list[Plan]:
-        return [plan for sequence in self.run.manifest.sequences if (plan := self.plan(sequence))]
+        return [plan for plan in self._each(self.plan, self.run.manifest.sequences) if plan]
 
-    def published_as(self, sequence: Sequence) -> str | None:
-        """The key that was marked when the sequence's tables were last finished."""
-        file = self._file("published", sequence.fingerprint)
-        return file.read_bytes().decode() if file.exists() else None
+    def unpublished(self) -> list[tuple[Plan, str]]:
+        """The sequences whose tables are missing or behind, each with the key that publishing it would mark."""
+        plans, done, failed = self.plans(), self.ids("done"), self.ids("failed")
+        marks = self._each(lambda plan: self._read("published", plan.sequence.fingerprint), plans)
+        keys = [plan.publication_key(done, failed) for plan in plans]
+        return [(plan, key) for plan, key, mark in zip(plans, keys, marks, strict=True) if key and key.encode() != mark]
 
     def mark_published(self, sequence: Sequence, key: str) -> None:
         self._write("published", sequence.fingerprint, key.encode())
@@ -120,6 +153,18 @@ class Work:
 
     def _file(self, folder: str, name: str) -> Location:
         return self.run.work / folder / name
+
+    def _each(self, request: Callable[[_Item], _Answer], items: Iterable[_Item]) -> list[_Answer]:
+        if self.run.root.is_local:
+            return list(map(request, items))
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            return list(threads.map(request, items))
+
+    def _read(self, folder: str, name: str) -> bytes | None:
+        try:
+            return self._file(folder, name).read_bytes()
+        except FileNotFoundError:
+            return None
 
     def _write(self, folder: str, name: str, content: bytes) -> None:
         self._file(folder, name).write_bytes(content, self.run.staging)

@@ -17,5 +17,4 @@ class MineTracks(beam.PTransform):
     work: Work
 
     def expand(self, shards: beam.PCollection) -> beam.PCollection:
-        # Without the reshuffle, all of a sequence's shards would stay with the worker that listed them.
-        return shards | beam.Reshuffle() | beam.Map(mine_supervised, self.job, self.work)
+        return shards | beam.Map(mine_supervised, self.job, self.work)

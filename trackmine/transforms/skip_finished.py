@@ -9,7 +9,7 @@ from trackmine.store.work import Work
 
 @dataclass
 class SkipFinished(beam.PTransform):
-    """Drops the shards that have a result."""
+    """Drops the shards that have a result. It is fused to mining, so a bundle that is retried mines none twice."""
 
     work: Work
 

@@ -11,11 +11,11 @@ from trackmine.store.work import Work
 
 @dataclass
 class WriteTables(beam.PTransform):
-    """Stitches each (plan, publication key) and writes its sequence's file of every table."""
+    """Stitches each (fingerprint, publication key) and writes its sequence's file of every table."""
 
     work: Work
     settings: MiningSettings
 
-    def expand(self, plans: beam.PCollection) -> beam.PCollection:
+    def expand(self, sequences: beam.PCollection) -> beam.PCollection:
         work, settings = self.work, self.settings
-        return plans | beam.MapTuple(lambda plan, key: publish(plan, key, work, settings))
+        return sequences | beam.MapTuple(lambda name, key: publish(work.assigned_plan(name), key, work, settings))
