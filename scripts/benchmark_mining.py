@@ -54,9 +54,8 @@ class Benchmark:
         self._mine("one-shard", [self.drive], "--shard-seconds", "60")
         print(f"drive 0005 in one shard: {_line(self._score('one-shard', self.drive_labels))}")
         self._mine("folder", [self._plain_folder()])
-        print(
-            f"drive 0005 as a plain folder: unknown recall {self._score('folder', self.unknown_labels).unknown_recall:.1f}"
-        )
+        recall = self._score("folder", self.unknown_labels).unknown_recall
+        print(f"drive 0005 as a plain folder: unknown recall {recall:.1f}")
 
     def speed(self) -> None:
         stock, tuned = (self._peer(kind, self.left_cameras) for kind in ("stock", "tuned"))
@@ -82,17 +81,14 @@ class Benchmark:
         options = "--preset", "fast", "--shard-seconds", "2.7", "--oracle-pixels", "200000"
         short, long = (self._mine(f"laps-{laps}", [self._video(108 * laps, 10, 0.5)], *options) for laps in (1, 10))
         print(f"108 frames: {short}\n1,080 frames: {long}")
-        print(
-            f"ten times as long: {long.seconds / short.seconds:.1f} times the time, {long.gigabytes / short.gigabytes:.2f} the memory"
-        )
+        print(f"{long.seconds / short.seconds:.1f} times the time, {long.gigabytes / short.gigabytes:.2f} the memory")
 
     def rates(self) -> None:
         for fps in (10, 30, 60):
             cost = self._mine(f"fps-{fps}", [self._video(40, fps, 1)])
             totals = trackmine.status(self.work / f"fps-{fps}").statistics
-            print(
-                f"4 s at {fps} frames a second: {cost.seconds:.1f} s, {totals.known_tracks} known and {totals.unknown_tracks} unknown tracks"
-            )
+            tracks = f"{totals.known_tracks} known and {totals.unknown_tracks} unknown tracks"
+            print(f"4 s at {fps} frames a second: {cost.seconds:.1f} s, {tracks}")
 
     @property
     def _tracking_frames(self) -> Path:
@@ -102,9 +98,8 @@ class Benchmark:
         self._raw(preset)
         self._mine(f"tracking-{preset}", [self.data / "kitti-tracking"], "--preset", preset)
         unknown = self._score(f"raw-{preset}", self.unknown_labels).unknown_recall
-        print(
-            f"drive 0005, {preset}: {_line(self._score(f'raw-{preset}', self.drive_labels))}, unknown recall {unknown:.1f}"
-        )
+        known = _line(self._score(f"raw-{preset}", self.drive_labels))
+        print(f"drive 0005, {preset}: {known}, unknown recall {unknown:.1f}")
         print(f"tracking 0001, {preset}: {_line(self._score(f'tracking-{preset}', self.tracking_labels))}")
 
     def _score(self, run: str, labels: Path) -> TrackScores:

@@ -25,6 +25,7 @@ COMMANDS = {
     "query": "run SQL over a run's tables",
     "export": "write a data set in COCO, YOLO, MOT or KITTI format",
     "train": "train a detector on the known and the named tracks of runs",
+    "adapt": "teach a small detector one camera, with no labels",
     "detect": "run a trained detector, or the oracle, over video or images",
     "evaluate": "score tracks, clusters or detections against your own labels",
 }

@@ -65,7 +65,7 @@ def read_track_labels(file: Location) -> TrackLabels:
 
 def _spaced(line: str) -> str:
     """Commas separate only where nothing else does; elsewhere they may be decimal ones, which are refused."""
-    return line.replace(";", " ") if ";" in line or len(line.split()) > 8 else line.replace(",", " ")
+    return re.sub(r";|,\s", " ", line) if ";" in line or len(line.split()) > 5 else line.replace(",", " ")
 
 
 def _kitti_row(line: str) -> _Row:
@@ -87,7 +87,7 @@ def _kitti_row(line: str) -> _Row:
 
 def _mot_row(line: str) -> _Row:
     try:
-        frame, identity, x, y, width, height, *rest = map(float, _spaced(line).replace(", ", " ").split())
+        frame, identity, x, y, width, height, *rest = map(float, _spaced(line).split())
     except ValueError:
         raise ValueError("this is neither KITTI's format nor MOT's frame, id, left, top, width, height") from None
     if frame < 1:

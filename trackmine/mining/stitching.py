@@ -64,6 +64,10 @@ class Stitcher:
         now = result.frames[-1].time if result.frames else -np.inf
         self._ends = [end for end in ends if now - end.piece.track.last_seen <= max(rule.max_unseen for rule in rules)]
 
+    def skip(self) -> None:
+        """No track crosses a shard that is not mined."""
+        self._ends = []
+
     def _continued(self, pieces: list[Piece], rules: Iterable[Rule]) -> dict[int, int]:
         """The open end that each piece continues. Only pieces of a scene that both shards saw can meet."""
         pairs: dict[int, int] = {}

@@ -27,13 +27,18 @@ def motion_rule(settings: TrackingSettings, poses: Poses) -> Rule:
     """For what `flow_rule` left apart. `poses` holds the camera's, by time, where they are known."""
 
     def agreement(earlier: Track, later: Track) -> float:
-        before, after = earlier.sightings[-1], later.sightings[0]
-        if not same_height(earlier, later) or correlation(before.look[None], after.look[None])[0] < MIN_RESEMBLANCE:
+        if not same_height(earlier, later) or _resemblance(earlier, later) < MIN_RESEMBLANCE:
             return 0.0
         in_space = _agreement_in_space(earlier, later, poses)
         return class_agreement(earlier, later) * (_agreement_in_image(earlier, later) if in_space is None else in_space)
 
     return Rule(agreement, settings.min_link, settings.occlusion_seconds, margin=2)
+
+
+def _resemblance(earlier: Track, later: Track) -> float:
+    """The best of a few pairs of sightings, since those next to the gap show the occluder as well."""
+    pairs = [(before.look, after.look) for before in earlier.sightings[-3:] for after in later.sightings[:3]]
+    return float(correlation(*np.swapaxes(pairs, 0, 1)).max())
 
 
 def _agreement_in_image(earlier: Track, later: Track) -> float:

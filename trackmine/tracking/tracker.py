@@ -80,12 +80,15 @@ class SceneTracker:
         return len(kept)
 
     def tracks(self) -> list[Track]:
-        proposed = sorted(
-            self._track(self._proposals),
-            key=lambda track: Evidence.of(track, self._keyframe_times).objectness,
-            reverse=True,
-        )
-        return self._known + [track for track in proposed if self._occupancy.take_unknown(track)]
+        scored = [
+            (Evidence.of(track, self._keyframe_times).objectness, track) for track in self._track(self._proposals)
+        ]
+        good = [
+            track
+            for score, track in sorted(scored, key=lambda pair: -pair[0])
+            if score >= self._settings.min_objectness
+        ]
+        return self._known + [track for track in good if self._occupancy.take_unknown(track)]
 
     def _track(self, sightings: list[Sighting]) -> list[Track]:
         poses = {view.time: view.stereo.pose for view in self._scene if view.stereo and view.stereo.pose is not None}

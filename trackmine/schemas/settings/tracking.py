@@ -12,6 +12,8 @@ class TrackingSettings(Settings):
     """The confidence, over a whole track, that it needs to take a class."""
     min_proposal: float = Field(0.5, gt=0, lt=1)
     """The weakest proposal that may be part of a track."""
+    min_objectness: float = Field(0.4, ge=0, lt=1)
+    """The lowest score of an unknown track that is kept."""
     min_link: float = Field(0.35, gt=0, lt=1)
     """The box IoU at which two sightings, carried to the same frames, are one object."""
     min_likeness: float = Field(0.7, gt=0, lt=1)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from tests.scenes import SETTINGS, paste, scenes_of, sighting, texture
+from trackmine.geometry.boxes import iou
+from trackmine.tracking.background import find_bonnet
+from trackmine.tracking.carrying import carry
+from trackmine.tracking.linking import link
+from trackmine.tracking.occlusions import flow_rule, motion_rule
+
+WALL, THING, OTHER = texture(480, 200, 0), texture(40, 40, 1), texture(40, 40, 2)
+
+
+def tracked(scene, sightings):
+    return link(link(carry(scene, sightings, 1.0), flow_rule(SETTINGS)), motion_rule(SETTINGS, {}))
+
+
+def test_one_sighting_is_carried_both_ways_as_its_object_moves_and_grows():
+    boxes = np.array([(60 + 6 * step, 60, 110 + 8 * step, 110 + 2 * step) for step in range(11)], float)
+    (scene,) = scenes_of([paste(WALL.copy(), THING, box) for box in boxes])
+    (track,) = carry(scene, [sighting(scene[5], boxes[5])], 1.0)
+    assert len(track.times) == 11
+    assert iou(track.boxes, boxes).min() > 0.75
+
+
+def test_two_objects_that_pass_each_other_keep_their_tracks():
+    paths = [
+        np.array([(x + speed * step, y, x + 50 + speed * step, y + 50) for step in range(21)], float)
+        for x, y, speed in ((120, 50, 6), (240, 75, -6))
+    ]
+    (scene,) = scenes_of([paste(paste(WALL.copy(), THING, a), OTHER, b) for a, b in zip(*paths, strict=True)])
+    tracks = tracked(scene, [sighting(scene[step], path[step]) for step in range(0, 21, 4) for path in paths])
+    assert len(tracks) == 2
+    for track, path in zip(tracks, paths, strict=True):
+        assert iou(track.boxes_at(np.arange(21) / 10), path).min() > 0.6
+
+
+@pytest.mark.parametrize(("emerges", "tracks"), [(THING, 1), (OTHER, 2)])
+def test_what_comes_out_from_behind_a_pillar_is_the_same_track_only_if_it_looks_the_same(emerges, tracks):
+    boxes = np.array([(40 + 12 * step, 70, 90 + 12 * step, 120) for step in range(26)], float)
+    pillar = texture(90, 200, 3)
+    pictures = [
+        paste(paste(WALL.copy(), THING if step < 13 else emerges, box), pillar, (180, 0, 270, 200))
+        for step, box in enumerate(boxes)
+    ]
+    (scene,) = scenes_of(pictures)
+    assert len(tracked(scene, [sighting(scene[step], boxes[step]) for step in (2, 4, 7, 20, 22, 24)])) == tracks
+
+
+def test_scenes_start_at_the_demo_clips_cuts_to_the_frame(street):
+    scenes = scenes_of(street, np.arange(250) / 25)
+    assert [round(scene[0].time * 25) for scene in scenes] == [0, 30, 76, 137, 187, 242]
+    assert [round(scene[-1].time * 25) for scene in scenes] == [29, 75, 136, 186, 241, 249]
+
+
+def test_a_gap_in_time_starts_a_scene():
+    assert [len(scene) for scene in scenes_of([WALL] * 5, [0, 0.1, 0.8, 3.0, 3.1])] == [3, 2]
+
+
+@pytest.mark.parametrize("fps", [10, 25, 30, 60])
+def test_ten_frames_a_second_are_tracked_whatever_the_rate(fps):
+    (scene,) = scenes_of([WALL[:64, :96]] * (2 * fps), np.round(np.arange(2 * fps) / fps, 3))
+    assert len(scene) in (20, 21)
+
+
+@pytest.mark.parametrize(("speed", "rows"), [(8, 20), (0, 0)])
+def test_the_bonnet_is_what_stays_at_the_foot_of_a_moving_picture(speed, rows):
+    road, bonnet = texture(640, 200, 4), texture(480, 40, 5)
+    (scene,) = scenes_of(
+        [paste(road[:, speed * step :][:, :480].copy(), bonnet, (0, 160, 480, 200)) for step in range(10)]
+    )
+    assert find_bonnet(scene, []).sum(0).mean() == pytest.approx(rows, abs=4)
