@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from trackmine.errors import TrackmineError as TrackmineError
 
 if TYPE_CHECKING:
+    from trackmine.api.adapt import adapt as adapt
     from trackmine.api.cluster import cluster as cluster
     from trackmine.api.detect import detect as detect
     from trackmine.api.embed import embed as embed
@@ -49,6 +50,7 @@ _HOMES = {
     "TrackSearch": "api.similar",
     "train_embedding": "api.train_embedding",
     "train": "api.train",
+    "adapt": "api.adapt",
     "detect": "api.detect",
     "evaluate_detections": "api.evaluate_detections",
     "query": "api.query",

@@ -1,0 +1,221 @@
+"""The self-learning camera: the paper's Table 2, a moving camera, speed and memory.
+
+    python scripts/benchmark_self_learning.py DATA [--part ols1|pets|car|speed|memory]... [--work FOLDER]
+
+DATA holds caviar/, pets09/, video/, kitti-raw/ and kitti-raw-labels/. The oracle's answers are kept in --work.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+import trackmine
+from trackmine.api.detectors import load_detector
+from trackmine.evaluation.box_labels import BoxLabels, read_box_labels
+from trackmine.evaluation.detections import ScoredBoxes, score_detections
+from trackmine.files import Location
+from trackmine.models.engine import Engine
+from trackmine.models.threads import usable_threads
+from trackmine.models.weights import find_weights
+from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.settings.self_learning import LearningSettings
+from trackmine.schemas.settings.sources import SourceSettings
+from trackmine.self_learning.camera import Camera
+from trackmine.self_learning.features import Features
+from trackmine.self_learning.model_folder import Card
+from trackmine.self_learning.reranking import rerank
+from trackmine.self_learning.threshold import PastScores
+from trackmine.self_learning.watching import tracked_frames
+from trackmine.sources.discover import find_sequences
+from trackmine.sources.read import read_sequence
+
+PETS, PETS_LEARNT = "pets09/S2L1.mp4", 398
+PAPER = {"refine": False, "margin": 0}
+METHODS = {
+    "I-EIT": PAPER | {"joint": False},
+    "EIT": PAPER,
+    "I-EIT, refined": {"joint": False},
+    "EIT, refined (default)": {},
+}
+ENGINE = Engine(threads=usable_threads())
+
+
+class SharedFeatures(Features):
+    """The methods all meet the same first seed, so they can share one fit and each frame's cells."""
+
+    latest = (None, None)
+
+    def cells(self, resized):
+        if not np.array_equal(self.latest[0], resized):
+            self.latest = resized, super().cells(resized)
+        return self.latest[1]
+
+
+def frames_of(path):
+    [sequence], _ = find_sequences([str(path)], SourceSettings())
+    return read_sequence(sequence)
+
+
+def picture(frame):
+    return frame.read((frame.width, frame.height))
+
+
+@cache
+def oracle():
+    return load_detector("oracle", ENGINE)
+
+
+def oracle_people(kept, number, image):
+    if not (file := kept / f"{number}.npy").exists():
+        [found] = oracle().find([image])
+        kept.mkdir(parents=True, exist_ok=True)
+        np.save(file, np.column_stack([found.boxes, found.scores])[found.labels == "person"])
+    rows = np.load(file)
+    return rows[:, :4], rows[:, 4]
+
+
+def caviar_labels(file):
+    frames = ElementTree.parse(file).getroot().findall("frame")
+    boxes = [(place, box) for place, frame in enumerate(frames) for box in frame.findall("objectlist/object/box")]
+    rows = np.array([[place, *(int(box.get(key)) for key in ("xc", "yc", "w", "h"))] for place, box in boxes])
+    corners = np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2])
+    names, none = [frame.get("number") for frame in frames], np.zeros(len(rows))
+    return BoxLabels(names, rows[:, 0], np.full(len(rows), "person"), corners, none, none, none > 0, "mot", True)
+
+
+def person_ap(answers, truth):
+    """At IoU 0.5, from a pair of boxes and scores for each labelled frame."""
+    images = np.repeat(np.arange(len(answers)), [len(scores) for _, scores in answers])
+    boxes, scores = (np.concatenate(column) for column in zip(*answers, strict=True))
+    found = ScoredBoxes(images, np.full(len(images), "person"), scores, boxes)
+    return score_detections(found, truth, {max(set(truth.classes), key=truth.classes.tolist().count): "person"})
+
+
+def reranked(answers, descriptions):
+    """DbD needs all of the scored frames at once. Its seeds are their top detections."""
+    past, scores = PastScores(), np.concatenate([scores for _, scores in answers])
+    past.add(scores)
+    seeds = np.concatenate(descriptions)[scores >= past.threshold(LearningSettings().seed_share)].astype(np.float32)
+    return [(b, rerank(d.astype(np.float32), s, seeds)) for (b, s), d in zip(answers, descriptions, strict=True)]
+
+
+def table(video, truth, learnt, kept):
+    """One column pair of Table 2. The frames before `learnt` are adapted on, and those that `truth` names scored."""
+    cameras, shared = {}, {}
+    for kind in ("network", "fisher"):
+        plain = Card.new("person", LearningSettings(features=kind)).features(ENGINE)
+        shared[kind] = SharedFeatures(plain.pixels, plain.trunk)
+        for name, settings in METHODS.items():
+            cameras[name, kind] = Camera("person", LearningSettings(features=kind, **settings), shared[kind])
+    for frame in tracked_frames(islice(frames_of(video), learnt), LearningSettings().tracking_rate):
+        image = picture(frame)
+        for camera in cameras.values():
+            camera.watch(image, partial(oracle_people, kept, frame.number, image))
+    detectors = {key: camera.detector() for key, camera in cameras.items()}
+    answers, descriptions = {key: [] for key in [("oracle", ""), *detectors]}, {kind: [] for kind in shared}
+    for frame in (frame for frame in frames_of(video) if str(frame.number) in truth.names):
+        boxes, scores = oracle_people(kept, frame.number, image := picture(frame))
+        answers["oracle", ""].append((boxes, scores))
+        for key, detector in detectors.items():
+            [found] = detector.find([image])
+            answers[key].append((found.boxes, found.scores))
+        for kind, features in shared.items():
+            resized, to_cells = features.resize(image)
+            descriptions[kind].append(features.cells(resized).describe(boxes * to_cells).astype(np.float16))
+    answers |= {("DbD", kind): reranked(answers["oracle", ""], described) for kind, described in descriptions.items()}
+    for (name, kind), found in answers.items():
+        print(f"  {name:24}{kind:9}", *person_ap(found, truth).values(), flush=True)
+
+
+def ols1(data, work):
+    truth = caviar_labels(data / "caviar/fols1gt.xml")
+    table(data / "caviar/OneLeaveShop1front.mpg", truth, len(truth.names), work / "ols1")
+
+
+def pets(data, work):
+    truth = read_box_labels(Location.of(data / "pets09/gt.txt"))
+    unseen = truth.only([name for name in truth.names if int(name) >= PETS_LEARNT])
+    table(data / PETS, unseen, PETS_LEARNT, work / "pets")
+
+
+def car(data, work):
+    [drive] = data.glob("kitti-raw/*/*_drive_0005*")
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        model = trackmine.adapt(data / "video/kitti-residential.mp4", Path(scratch, "model"), label="car").out.uri
+        for name, detector in (("oracle", "oracle"), ("adapted", model)):
+            found = trackmine.detect(detector, drive, Path(scratch, f"{name}.parquet")).out.uri
+            labels = data / "kitti-raw-labels/2011_09_26_drive_0005.txt"
+            for iou in (0.5, 0.7):
+                score = trackmine.evaluate_detections(found, labels, classes={"car": "car"}, iou=[iou])["car"]
+                print(f"  {name:9} car AP at IoU {iou}: {score}", flush=True)
+
+
+def seconds_each(function, items):
+    function(items[0])
+    start = time.perf_counter()
+    for item in items:
+        function(item)
+    return (time.perf_counter() - start) / len(items)
+
+
+def speed(data, work, count=100):
+    import torch
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+    with tempfile.TemporaryDirectory(dir=work) as model:
+        start = time.perf_counter()
+        run_adapt(data / PETS, model, "--last-frame", str(count - 1))
+        adapting = (time.perf_counter() - start) / count
+        images = [picture(frame) for frame in islice(frames_of(data / PETS), PETS_LEARNT, PETS_LEARNT + 20)]
+        adapted = load_detector(model, ENGINE)
+        detecting = seconds_each(lambda image: adapted.find([image]), images)
+    folder = find_weights(MiningSettings().oracle).folder
+    processor, stock = AutoImageProcessor.from_pretrained(folder), AutoModelForObjectDetection.from_pretrained(folder)
+    with torch.inference_mode():
+        peer = seconds_each(lambda image: stock(**processor(image, do_resize=False, return_tensors="pt")), images)
+    for name, seconds in (("stock oracle", peer), ("adapted detector", detecting), ("adapt, with start-up", adapting)):
+        print(f"  {name:22}{seconds:.3f} s a frame, {peer / seconds:.1f} times the stock oracle's speed")
+
+
+def run_adapt(video, out, *options):
+    """The whole command. Gives its peak memory in MB."""
+    command = [sys.executable, "-m", "trackmine", "adapt", video, "--class", "person", "--out", out, *options]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit("trackmine adapt failed")
+    return usage.ru_maxrss / 1024
+
+
+def memory(data, work, count=60):
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        short, long = (
+            run_adapt(data / PETS, Path(scratch, str(frames)), "--last-frame", str(frames - 1))
+            for frames in (count, 10 * count)
+        )
+    print(f"  peak {short:.0f} MB on {count} frames and {long:.0f} MB on {10 * count}: {long / short:.2f} times")
+
+
+def main():
+    parts = {part.__name__: part for part in (ols1, pets, car, speed, memory)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--part", choices=parts, action="append")
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmark-self-learning"))
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    for name in arguments.part or parts:
+        print(name, flush=True)
+        parts[name](arguments.data, arguments.work)
+
+
+if __name__ == "__main__":
+    main()
