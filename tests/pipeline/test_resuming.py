@@ -134,7 +134,8 @@ def test_large_fast_and_masked_video_gives_the_same_bicycle_in_its_own_pixels(re
     run = trackmine.mine(
         large, tmp_path / "run", ignore_mask=tmp_path / "mask.png", working_pixels=320 * 136, **CHEAP
     ).run
-    sql = "SELECT count(*) AS n, median(x1) AS x, median(y2) AS y FROM observations JOIN tracks USING (track_id) WHERE label = 'bicycle'"
+    sql = """SELECT count(*) AS n, median(x1) AS x, median(y2) AS y
+        FROM observations JOIN tracks USING (track_id) WHERE label = 'bicycle'"""
     (ours,), (small,) = run.query(sql).to_pylist(), reference.query(sql).to_pylist()
     assert ours["n"] == 18 and (ours["x"], ours["y"]) == pytest.approx((6 * small["x"], 6 * small["y"]), rel=0.06)
     assert not len(run.query("FROM observations WHERE measured AND (x1 + x2) / 2 < 560"))
@@ -188,3 +189,19 @@ def test_a_folder_with_the_users_own_tracks_is_not_made_a_run(copied, tmp_path):
     (tmp_path / "mine/tracks").mkdir(parents=True)
     with pytest.raises(trackmine.TrackmineError, match="already holds tracks"):
         trackmine.mine(copied[0], tmp_path / "mine")
+
+
+def test_odd_recordings_are_mined_without_a_problem(pictures, tmp_path):
+    odd = {
+        "one": pictures[:1],
+        "black": [picture * 0 for picture in pictures[:4]],
+        "specks": [picture[:3, :5] for picture in pictures[:4]],
+        "sizes": [pictures[0], pictures[1], pictures[2][:3, :5], pictures[3]],
+    }
+    folders = [write_images(tmp_path / name, frames) for name, frames in odd.items()]
+    mined = trackmine.mine(folders, tmp_path / "run", workers=1, **CHEAP)
+    counts = mined.run.query("SELECT sequence, count(*) FROM frames GROUP BY ALL").to_pydict().values()
+    assert mined.problems == []
+    assert dict(zip(*counts, strict=True)) == {name: len(frames) for name, frames in odd.items()}
+    assert len(mined.run.query("FROM tracks WHERE sequence = 'one' AND label = 'bicycle'")) == 1
+    assert not len(mined.run.query("FROM tracks WHERE sequence = 'black'"))

@@ -49,7 +49,7 @@ def read_track_labels(file: Location) -> TrackLabels:
     if not lines:
         raise TrackmineError(f"{file} holds no labels")
     style = "kitti" if _KITTI.fullmatch(_spaced(lines[0][1])) else "mot"
-    rows, seen = [], set()
+    rows, seen = [], set[tuple[float, float]]()
     for number, line in lines:
         try:
             row = _kitti_row(_spaced(line)) if style == "kitti" else _mot_row(line)
@@ -64,8 +64,11 @@ def read_track_labels(file: Location) -> TrackLabels:
 
 
 def _spaced(line: str) -> str:
-    """Commas separate only where nothing else does; elsewhere they may be decimal ones, which are refused."""
-    return re.sub(r";|,\s", " ", line) if ";" in line or len(line.split()) > 5 else line.replace(",", " ")
+    """The same cells with spaces between. An empty one becomes a word, so that the others keep their places."""
+    separator = next(
+        (each for each in ";\t" if each in line), "," if line.count(",") >= max(5, line.count(" ") - 3) else None
+    )
+    return " ".join(cell.strip().strip('"') or "empty" for cell in line.split(separator))
 
 
 def _kitti_row(line: str) -> _Row:
@@ -89,11 +92,12 @@ def _mot_row(line: str) -> _Row:
     try:
         frame, identity, x, y, width, height, *rest = map(float, _spaced(line).split())
     except ValueError:
-        raise ValueError("this is neither KITTI's format nor MOT's frame, id, left, top, width, height") from None
+        raise ValueError("this is neither KITTI's format nor MOT's plain numbers: frame, id, x, y, w, h") from None
     if frame < 1:
         raise ValueError("MOT counts frames from 1")
-    kind = rest[1] if len(rest) == 3 else 1  # since MOT16: consider, class, visibility
-    counted = kind in (1, -1) and (not rest or rest[0] != 0)
+    # Since MOT16 the rest is: consider, class, visibility. Before, it was: consider, and a place in the world.
+    kind = rest[1] if len(rest) == 3 and rest[1] in range(1, 14) and 0 <= rest[2] <= 1 else 1
+    counted = kind == 1 and (not rest or rest[0] != 0)
     name = "person" if counted else DISTRACTOR if kind in _MOT_DISTRACTORS else DONT_CARE
     return frame - 1, identity, name, 0, 0, x, y, x + width, y + height
 

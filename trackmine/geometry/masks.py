@@ -41,7 +41,7 @@ def convex_hull(mask: Mask) -> Mask:
 
 def solidity(mask: Mask) -> float:
     """The share of its convex hull that a mask fills. Foliage, shadows and scraps of sky fill little."""
-    return np.count_nonzero(mask) / max(1, np.count_nonzero(convex_hull(mask)))
+    return np.count_nonzero(mask) / (np.count_nonzero(convex_hull(mask)) or 1)
 
 
 def grab_cut(image: np.ndarray, box: np.ndarray) -> Mask:

@@ -50,14 +50,8 @@ class TrackRows:
             observations = self._observations(piece, state)
             rows["observations"] += [row | {"track_id": chain.track_id} for row in observations]
             mean = embedding_sum(piece) if chain.embedding_sum is None else chain.embedding_sum
-            shown = [
-                crop
-                for crop in piece.crops
-                if observations[0]["frame"] <= self.number(crop.time) <= observations[-1]["frame"]
-            ]
-            state.crops = sorted(state.crops + (shown or piece.crops), key=lambda crop: -crop.embedding @ mean)[
-                : self._settings.crops
-            ]
+            typical_first = sorted(state.crops + piece.crops, key=lambda crop: -crop.embedding @ mean)
+            state.crops = typical_first[: self._settings.crops]
             state.first_frame = observations[0]["frame"] if state.first_frame is None else state.first_frame
             state.frame_count += len(observations)
             state.last = piece

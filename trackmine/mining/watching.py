@@ -90,11 +90,9 @@ def _view(frame: Frame, calibration: Calibration | None, settings: MiningSetting
 @lru_cache(maxsize=1)
 def _rig(calibration: Calibration, full_size: Size, size: Size) -> Rig:
     matrix = np.array([[calibration.fx, 0, calibration.cx], [0, calibration.fy, calibration.cy], [0, 0, 1]])
-    lens = calibration.lens and (
-        np.reshape(calibration.lens.matrix, (3, 3)),
-        np.array(calibration.lens.distortion),
-        np.reshape(calibration.lens.rotation, (3, 3)),
-    )
+    lens = None
+    if given := calibration.lens:
+        lens = np.reshape(given.matrix, (3, 3)), np.array(given.distortion), np.reshape(given.rotation, (3, 3))
     return Rig.scaled(matrix, calibration.baseline or 0.0, full_size, size, lens)
 
 
@@ -118,7 +116,7 @@ def _posed(scene: Scene) -> Scene:
     for view in scene:
         if view.stereo:
             view.stereo.pose = pose
-            estimate = view.forward and estimate_motion(view.stereo.rig, view.stereo.depth, view.forward)
+            estimate = estimate_motion(view.stereo.rig, view.stereo.depth, view.forward) if view.forward else None
             motion = motion if estimate is None else estimate  # a vehicle keeps going
         pose = pose @ motion
     return scene

@@ -81,7 +81,7 @@ class EncodedImage:
             origins[index] = x * side, y * side
         corners = (prompts.reshape(-1, 2, 2) - origins[:, None]) / scales[:, None, None]
         logits, quality = self._decoder(
-            windows, corners.astype(np.float32), np.tile(np.int32(kinds), (len(prompts), 1))
+            windows, corners.astype(np.float32), np.tile(np.array(kinds, np.int32), (len(prompts), 1))
         )
         return Answers(logits, quality, origins, STRIDE * scales)
 

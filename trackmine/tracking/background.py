@@ -77,7 +77,7 @@ def within_reach(view: View, position: np.ndarray | None) -> bool:
     """False where stereo puts something too far away or too high up to matter."""
     if position is None or view.stereo is None or view.stereo.ground is None:
         return True
-    return position[2] < MAX_OBJECT_DEPTH and heights(position, view.stereo.ground) < MAX_OBJECT_HEIGHT
+    return bool(position[2] < MAX_OBJECT_DEPTH and heights(position, view.stereo.ground) < MAX_OBJECT_HEIGHT)
 
 
 def find_bonnet(scene: Scene, detections: list[Detections]) -> np.ndarray:

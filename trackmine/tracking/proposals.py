@@ -100,7 +100,7 @@ def _read(answers: Answers, view: View, least: float, min_length: int) -> Iterat
     """Each sure mask that its window holds whole, boxed by its largest connected piece."""
     for prompt, reading in np.argwhere(answers.quality > least):
         logits, stride, origin = answers.logits[prompt, reading], answers.strides[prompt], answers.origins[prompt]
-        stability = np.count_nonzero(logits > 1) / max(1, np.count_nonzero(logits > -1))
+        stability = np.count_nonzero(logits > 1) / (np.count_nonzero(logits > -1) or 1)
         if (score := answers.quality[prompt, reading] * stability**0.5) < least:
             continue
         _, regions, pieces, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))

@@ -13,8 +13,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "working_pixels": 285_000,
         "oracle_pixels": 470_000,
         "oracle_seconds": 0.5,
-        "min_detection": 0.9,
-        "min_label": 0.9,
         "known_reach": 0.45,
         "proposal_seconds": 1.9,
         "prompts": 128,
