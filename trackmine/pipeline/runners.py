@@ -25,6 +25,7 @@ CANCEL_SECONDS = 30.0
 
 _LOCAL_RUNNERS = {"", "direct", "switchingdirect", "fnapi"}
 _EXTRAS = {"dask": "distributed", "dataflow": "apitools"}  # a runner's extra, and a module that shows it is installed
+_UNLISTED = {"dask": "apache_beam.runners.dask.dask_runner.DaskRunner"}  # Beam knows it by its full name only
 _RAISED = re.compile(r"^(?:[\w.]+\.)?\w*(?:Error|Exception): (.+)$", re.MULTILINE)
 _STEP = re.compile(r" \[while running '.*")
 
@@ -36,13 +37,14 @@ class Runner:
         self._flags, self._work = list(flags), work
         self._given = runner_flag(self._flags)
         self._name = self._given.rpartition(".")[2].lower().removesuffix("runner")
+        self._class = _UNLISTED.get(self._name, self._given)
         self.is_local = self._name in _LOCAL_RUNNERS
         self.reshuffles = self._name != "dask"
         if self._name in _EXTRAS and not find_spec(_EXTRAS[self._name]):
             raise TrackmineError(f"--runner {self._given} needs an extra; run pip install 'trackmine[{self._name}]'")
         if not self.is_local:
             try:
-                beam.runners.create_runner(self._given)
+                beam.runners.create_runner(self._class)
             except (ValueError, ImportError) as error:
                 raise TrackmineError(f"--runner {self._given}: {error}") from None
         self._parsed = parse_flags(self._flags)
@@ -77,7 +79,7 @@ class Runner:
         elif self._name == "dataflow":
             chosen = dataflow.job_options(self._parsed, self._work, gpu)
         try:
-            return beam.Pipeline(options=PipelineOptions(self._flags, **chosen))
+            return beam.Pipeline(self._class, PipelineOptions(self._flags, **chosen))
         except ValueError as error:
             raise TrackmineError(f"--runner {self._given}: {error}") from None
 
@@ -96,6 +98,9 @@ class Runner:
                 with suppress(Exception):  # what stopped the driver is the news
                     job.result(CANCEL_SECONDS).cancel()
             raise
+        finally:
+            if self._name == "dask" and job.done():  # Beam leaves its connection open
+                job.result().client.close()
         if error := ended.exception():
             if self.is_local and not isinstance(error, TrackmineError | OSError):
                 raise error

@@ -1,0 +1,121 @@
+"""The jobs that Beam builds for Dataflow. `--dry_run` stops it before it makes a client, so none is submitted."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from apache_beam.portability.api import beam_runner_api_pb2
+
+from trackmine.cli.main import main
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.pipeline.graphs import mining_graph, publishing_graph
+from trackmine.pipeline.runners import Runner
+from trackmine.schemas.jobs import MiningJob
+from trackmine.schemas.recordings import Sequence, Span
+from trackmine.schemas.shards import Plan
+from trackmine.store.run import Run
+from trackmine.store.work import Work
+from trackmine.transforms.shard_sequences import in_batches
+
+pytestmark = pytest.mark.cluster
+
+WORK = Work(Run(Location("gs://bucket/run")))
+JOB = MiningJob(settings={}, execution={}, models={})
+OFFLINE = ["--dry_run=true", "--no_auth", "--experiments=disable_logging_submission_environment"]
+BASE = ["--runner=DataflowRunner", "--project=a-project", "--region=europe-west4"]
+ACCELERATOR = "beam:resources:accelerator:v1"
+
+
+@pytest.fixture(scope="module")
+def recipe(tmp_path_factory):
+    """The flags that scripts/dataflow.sh gives to Beam, for a GPU and with a wheel of the user's own."""
+    folder = tmp_path_factory.mktemp("recipe")
+    (folder / "trackmine").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (folder / "trackmine").chmod(0o755)
+    (wheel := folder / "trackmine-0.1.0-py3-none-any.whl").write_bytes(b"wheel")
+    settings = {"PROJECT": "a-project", "REGION": "europe-west4", "IMAGE": "registry.invalid/worker:1"}
+    settings |= {"GPU": "nvidia-l4", "WHEEL": str(wheel), "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    command = [Path(__file__).parents[2] / "scripts/dataflow.sh", "gs://bucket/videos", "--out", "gs://bucket/run"]
+    words = subprocess.run(command, env=settings, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert words[0] == "mine" and words[-3:] == command[1:] and "--device=cuda" in words
+    return [word for word in words[1:-3] if word != "--device=cuda"]
+
+
+def build(flags, graph, gpu=True):
+    runner = Runner([*flags, *OFFLINE], WORK.run.work)
+    runner.check(["gs://bucket/videos"], "cuda" if any("accelerator" in flag for flag in flags) else "auto")
+    pipeline = runner.pipeline(gpu=gpu)
+    graph(pipeline)
+    job = pipeline.run().job
+    return job.proto_pipeline, job.options.get_all_options()
+
+
+def leaves(proto):
+    transforms = proto.components.transforms
+    return {each.unique_name: each for each in transforms.values() if not each.subtransforms}
+
+
+def test_dataflow_mines_in_one_fused_chain_in_our_image_on_a_gpu(recipe):
+    proto, options = build(recipe, lambda pipeline: mining_graph(pipeline, [("a", [0]), ("a", [1])], JOB, WORK))
+    [skip, mine, commit] = (
+        step
+        for stage in ("Skip/", "Mine/", "Commit/")
+        for name, step in leaves(proto).items()
+        if name.startswith(stage)
+    )
+    for before, after in [(skip, mine), (mine, commit)]:
+        assert list(before.outputs.values()) == list(after.inputs.values())
+        assert before.environment_id == after.environment_id
+    [shuffle] = [each for each in proto.components.transforms.values() if each.unique_name == "Shard/Reshuffle"]
+    assert list(shuffle.outputs.values()) == list(skip.inputs.values())
+    environment = proto.components.environments[mine.environment_id]
+    assert beam_runner_api_pb2.DockerPayload.FromString(environment.payload).container_image.endswith("/worker:1")
+    assert b"type:nvidia-l4" in environment.resource_hints[ACCELERATOR]
+    assert any(b"trackmine-0.1.0" in each.role_payload for each in environment.dependencies)
+    assert "no_use_multiple_sdk_containers" in options["experiments"]
+    assert options["temp_location"] == "gs://bucket/run/work/dataflow"
+
+
+def test_dataflow_publishes_without_a_gpu(recipe):
+    proto, options = build(recipe, lambda into: publishing_graph(into, [("a", "key")], JOB.settings, WORK), gpu=False)
+    assert any(name.startswith("Publish/") for name in leaves(proto))
+    assert not any(ACCELERATOR in each.resource_hints for each in proto.components.environments.values())
+    assert "accelerator" not in json.dumps([options["resource_hints"], options["dataflow_service_options"]])
+
+
+def test_dataflow_graph_of_a_thousand_hours_is_well_under_its_limit_of_10_megabytes():
+    video = Sequence(name="", kind="video", uri="", fingerprint="", camera="", duration=3600, expected_frames=36000)
+    span = Span(start=0, end=8, overlap=1, expected_frames=80, digest="")
+    plans = [
+        Plan(
+            sequence=video.model_copy(update={"fingerprint": f"{hour:024}"}),
+            spans=[span.model_copy(update={"digest": f"{hour} {place}"}) for place in range(450)],
+        )
+        for hour in range(1000)
+    ]
+    batches = in_batches(plans, {each.digest for plan in plans for each in plan.spans}, reshuffled=True)
+    assert sum(len(places) for _, places in batches) == 450_000
+    proto, _ = build([*BASE, "--sdk_container_image=image"], lambda into: mining_graph(into, batches, JOB, WORK))
+    assert proto.ByteSize() < 3e6
+
+
+@pytest.mark.parametrize(
+    ("flags", "device", "advice"),
+    [
+        (BASE[:1], "auto", "--project and --region"),
+        (BASE, "auto", "--sdk_container_image"),
+        ([*BASE, "--sdk_container_image=image"], "cuda", "--resource_hint"),
+    ],
+)
+def test_dataflow_job_that_could_not_work_is_refused(flags, device, advice):
+    with pytest.raises(TrackmineError, match=advice):
+        Runner([*flags, *OFFLINE], WORK.run.work).check([], device)
+
+
+def test_dataflow_is_refused_a_local_path_before_anything_is_written(tmp_path, capsys):
+    assert main(["mine", str(tmp_path), "--out", str(tmp_path / "run"), *BASE, *OFFLINE]) == 1
+    assert "copy it to gs://" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
