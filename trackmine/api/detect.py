@@ -89,7 +89,7 @@ def _frames(sequence: Sequence, problems: list[Problem]) -> Iterator[Frame]:
 
 def _detections(detector: Detector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Found]]:
     for size, alike in groupby(frames, lambda frame: (frame.width, frame.height)):
-        while batch := list(islice(alike, detector.batch)):  # noqa: B031
+        while batch := list(islice(alike, detector.batch)):
             for frame, found in zip(batch, detector.find([frame.read(size) for frame in batch]), strict=True):
                 yield frame, _outside_mask(frame, found)
 

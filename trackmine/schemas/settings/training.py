@@ -1,0 +1,52 @@
+"""Training a detector."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from trackmine.schemas.settings.execution import EngineSettings
+
+
+class TrainingSettings(EngineSettings):
+    EXECUTION: ClassVar[frozenset[str]] = frozenset({"device", "precision", "launcher", "job_folder", "feature_cache"})
+    """These may change while a job is resumed."""
+
+    detector: Literal["detr", "faster-rcnn"] = "detr"
+    """detr starts from the run's oracle. faster-rcnn needs the environment that `make detectron2` builds."""
+    weights: str | None = None
+    """What to start from. For detr, a folder or hub id. For faster-rcnn: coco (the default), resnet50 or resnet18
+    (ImageNet), a model folder, or a .safetensors file."""
+    with_coco: str | None = None
+    """A COCO-format .json file, or the folder that holds it, to train on together with the tracks."""
+    coco_images: str | None = None
+    """The folder of that data set's images, if it is not found near the file."""
+    cyclists: bool = True
+    """Teach a person who rides a bicycle as one `cyclist`."""
+    min_track_score: float = Field(0.8, ge=0, le=1)
+    """A track of a known class below this score is neither an example nor background."""
+    held_out: float = Field(0.15, ge=0, le=0.5)
+    """The share of each class's tracks that is kept out, to test the model on."""
+    max_frames: int = Field(400, ge=1, le=100_000)
+    """The most frames to train on, from the runs and again from --with-coco."""
+    steps: int = Field(300, ge=1, le=10_000_000)
+    """Steps of the optimiser."""
+    batch: int = Field(4, ge=1, le=1024)
+    """Images in a step."""
+    learning_rate: float = Field(1e-4, gt=0, le=0.1)
+    """AdamW's rate at its peak."""
+    enlarge: float = Field(1.0, ge=0.1, le=4)
+    """Train, and later detect, on frames this many times the usual size, which fits within 1333×576."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides the order of the examples."""
+    launcher: str | None = None
+    """A command that runs the job's script, such as "sbatch --gres=gpu:1". By default it is a local process."""
+    job_folder: str | None = None
+    """A local or mounted folder for the job, which the launcher's machine must see. By default MODEL/job."""
+    feature_cache: str | None = None
+    """A local folder in which detr keeps each frame's encoder features for later jobs."""
+
+    @model_validator(mode="after")
+    def _images_need_labels(self) -> Self:
+        if self.coco_images and not self.with_coco:
+            raise ValueError("--coco-images needs --with-coco")
+        return self

@@ -1,0 +1,74 @@
+"""A labelled data set in COCO's format, as examples."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.geometry.boxes import clip
+from trackmine.jobs.examples import Example, Mark
+from trackmine.sources.coco import read_coco
+from trackmine.sources.digests import sample_file
+from trackmine.sources.pictures import as_rgb, open_picture, read_picture
+from trackmine.training.plan import Plan
+
+
+def add_coco(plan: Plan, labels: Location, images: Location | None, known: Sequence[str], count: int) -> None:
+    """Add up to `count` images, for which the classes take turns to pick. Crowds are spared."""
+    file = _labels_file(labels)
+    coco = read_coco(file)
+    spellings = {name.casefold(): name for name in (*plan.taught, *known)}
+    names = {category.id: spellings.get(category.name.casefold(), category.name) for category in coco.categories}
+    by_image, by_class = defaultdict(list), defaultdict(list)
+    for entry in coco.annotations:
+        by_image[entry.image_id].append(entry)
+        by_class[entry.category_id].append(entry.image_id)
+    turns = dict.fromkeys(image for image in chain(*zip_longest(*by_class.values())) if image is not None)
+    if not (chosen := list(islice(turns, count))):
+        raise TrackmineError(f"{file} has no annotations; give another file, or leave out --with-coco")
+    files = {image.id: image.file_name for image in coco.images}
+    folder, sources = _image_folder(file, images, files[chosen[0]]), {}
+    for image_id in chosen:
+        source, marks = folder / files[image_id], []
+        extent = np.tile(open_picture(source).size, 2)
+        for entry in by_image[image_id]:
+            x, y, width, height = entry.bbox
+            box = clip(np.array([x, y, x + width, y + height]) / extent, 1, 1).round(5)
+            if (box[2:] > box[:2]).all():
+                marks.append(
+                    Mark("spared" if entry.iscrowd else "taught", tuple(box.tolist()), names[entry.category_id])
+                )
+        sources[image := plan.image_name(sample_file(source, pieces=3))] = source
+        plan.examples.append(
+            Example(image, files[image_id], tuple(marks), complete=tuple(names.values()), from_run=False)
+        )
+    plan.pictures.append(partial(_pictures, plan, sources))
+
+
+def _labels_file(where: Location) -> Location:
+    if not where.filesystem.isdir(where.path):
+        return where
+    found = [where / name for name in where.names() if name.casefold().endswith(".json")]
+    if len(found) != 1:
+        raise TrackmineError(f"--with-coco: {where} holds {len(found)} .json files; give the file of labels itself")
+    return found[0]
+
+
+def _image_folder(file: Location, given: Location | None, image: str) -> Location:
+    """Beside the labels, or where COCO's own archives and `export` put them."""
+    split = file.name.removesuffix(".json").rpartition("_")[2]
+    near = [root / part for root in (file.parent, file.parent.parent) for part in ("images", split, f"images/{split}")]
+    for folder in [given] if given else [file.parent, *near]:
+        if (folder / image).exists():
+            return folder
+    raise TrackmineError(f"{image}, of {file}, is not in {given or 'a folder near it'}; give --coco-images")
+
+
+def _pictures(plan: Plan, sources: dict[str, Location]) -> Iterator[tuple[str, np.ndarray]]:
+    for image, source in sources.items():
+        picture = read_picture(source)
+        yield image, as_rgb(picture, plan.size(picture.shape[1], picture.shape[0]))
