@@ -2,7 +2,6 @@
 
 import logging
 import os
-import queue
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from typing import Any
 import psutil
 
 from trackmine.errors import TrackmineError
+from trackmine.mining.turns import Turns
 from trackmine.models.engine import devices
 from trackmine.schemas.jobs import MiningJob
 from trackmine.schemas.settings.execution import ExecutionSettings
@@ -110,9 +110,7 @@ class WorkerPool:
         self._job, self._closed = job, False
         chosen = devices(job.execution.device)
         self._workers = [Worker(job, chosen[index % len(chosen)]) for index in range(size)]
-        self._idle: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for index in range(size):
-            self._idle.put(index)
+        self._turns = Turns(size)
 
     def wait_for_models(self) -> None:
         """Raises what stops a model from loading. Call it before any shard is sent."""
@@ -121,7 +119,7 @@ class WorkerPool:
 
     def mine(self, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
         """Mine on the first worker that is free. Any number of threads may call this."""
-        index = self._idle.get()
+        index = self._turns.take(shard.span.expected_frames)
         try:
             with suppress(WorkerEnded):
                 return self._living(index).mine(shard, progress)
@@ -134,7 +132,7 @@ class WorkerPool:
             self._workers[index].stop()  # or its answer to this shard would be taken for the next one's
             raise
         finally:
-            self._idle.put(index)
+            self._turns.give_back(index)
 
     def _living(self, index: int) -> Worker:
         if not self._closed and self._workers[index].process.poll() is not None:
