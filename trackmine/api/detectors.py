@@ -8,10 +8,13 @@ from tempfile import TemporaryDirectory
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
+from trackmine.jobs.rcnn_files import DESCRIPTION_FILE
 from trackmine.models.detector import Detector, DetrDetector
 from trackmine.models.engine import Engine
+from trackmine.models.rcnn import RcnnDetector
 from trackmine.models.weights import find_weights
 from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.self_learning.model_folder import ModelFolder
 
 
 def load_detector(model: str, engine: Engine, enlarge: float = 1.0) -> Detector:
@@ -20,6 +23,10 @@ def load_detector(model: str, engine: Engine, enlarge: float = 1.0) -> Detector:
         model = MiningSettings().oracle
     elif not Path(model).expanduser().is_dir() and (model.count("/") != 1 or Path(model).parent.is_dir()):
         raise TrackmineError(f"{model} is not a model folder; give one that `train` or `adapt` wrote, or `oracle`")
+    if (adapted := ModelFolder(Location.of(model))).holds_model:
+        return adapted.detector(engine)
+    if Path(model, DESCRIPTION_FILE).expanduser().is_file():
+        return RcnnDetector(find_weights(model), engine, enlarge)
     return DetrDetector(find_weights(model), engine, enlarge)
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from trackmine.errors import TrackmineError
 from trackmine.geometry.sizes import detector_size
 from trackmine.jobs.rcnn_files import DESCRIPTION_FILE
-from trackmine.models.detector import Found
 from trackmine.models.conversion import cache_folder
+from trackmine.models.detector import Found
 from trackmine.models.engine import Engine
 from trackmine.models.weights import Weights
 
