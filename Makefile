@@ -12,7 +12,7 @@ $(VENV)/installed: pyproject.toml constraints.txt requirements-peers.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trackmine needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
-	UV_NATIVE_TLS=1 $(BIN)/python -m uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '.[test,lint]'
+	UV_NATIVE_TLS=1 $(BIN)/python -m uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[test,lint]'
 	UV_NATIVE_TLS=1 $(BIN)/python -m uv pip install --quiet --python $(BIN)/python --no-deps -r requirements-peers.txt
 	@touch $@
 
