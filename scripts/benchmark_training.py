@@ -35,7 +35,7 @@ from trackmine.training.detr_features import FeatureCache
 from trackmine.training.detr_model import SplitDetr
 from trackmine.training.starts import detr_start
 
-ROWS = ("tracks", "true-labels", "detections", "tracks-coco", "no-sub-selection", "new-car")
+ROWS = ("tracks", "no-step-back", "true-labels", "detections", "tracks-coco", "no-sub-selection", "new-car")
 INPUTS = ("kitti-raw", "kitti-tracking", "video/kitti-residential.mp4")
 TRACK_LABELS = {
     "2011_09_26_drive_0005_sync": "kitti-raw-labels/2011_09_26_drive_0005.txt",
@@ -97,8 +97,7 @@ class Benchmark:
         """Every row goes through the same job. Only the labels differ."""
         run = self.named_cars() if row == "new-car" else self.run
         given = {"feature_cache": self.work / "features"}
-        if row == "tracks-coco":
-            given |= {"with_coco": self.data / "coco"}
+        given |= {"tracks-coco": {"with_coco": self.data / "coco"}, "no-step-back": {"step_back": 0}}.get(row, {})
         settings, start = parse_settings(given), detr_start(None, [run])
         plan = plan_training([run], (), start, settings)
         if row == "tracks-coco":

@@ -41,7 +41,7 @@ class Example:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Example":
         marks = tuple(Mark(role, tuple(box), *rest) for role, box, *rest in fields["marks"])
-        return cls(**fields | {"marks": marks, "complete": tuple(fields["complete"])})
+        return replace(cls(**fields), marks=marks, complete=tuple(fields["complete"]))
 
     def boxes(self, *roles: Role) -> Boxes:
         return np.array([mark.box for mark in self.marks if mark.role in roles], np.float32).reshape(-1, 4)

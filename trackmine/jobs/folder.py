@@ -32,6 +32,7 @@ class Specification:
     seed: int
     tested: list[str]
     """The images on which the model is compared with the one that it started from."""
+    step_back: float = 0.0
     device: str = "auto"
     precision: str = "auto"
     feature_cache: str | None = None

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+import warnings
 from pathlib import Path
 
 
@@ -24,5 +25,6 @@ def _main(task: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "torch.meshgrid")  # from detectron2's anchors
     _import_trackmine()
     sys.exit(_main(*sys.argv[1:]))

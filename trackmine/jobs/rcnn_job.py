@@ -46,7 +46,8 @@ def train(job: JobFolder) -> None:
         return sum(losses.values()) + box_head_loss(heads, head_before, pyramid, proposed.proposal_boxes.tensor, target)
 
     def test() -> list[list[Prediction]]:
-        by_image, found = {example.image: example for example in job.examples}, []
+        by_image = {example.image: example for example in job.examples}
+        found: list[list[Prediction]] = []
         network.eval()
         for image in spec.tested:
             job.report("Testing frames", len(found), len(spec.tested))

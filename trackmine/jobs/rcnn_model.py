@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from detectron2 import model_zoo
+from detectron2.config import get_cfg
 from detectron2.modeling import build_model
 from torch import Tensor
 
@@ -15,7 +15,24 @@ from trackmine.jobs.folder import Specification
 from trackmine.jobs.predictions import SURE, Prediction, predictions
 from trackmine.jobs.rcnn_losses import SubselectingRPN
 
-_SHARED = {"PROPOSAL_GENERATOR.NAME": SubselectingRPN.__name__, "ROI_HEADS.SCORE_THRESH_TEST": 0.01}
+# How the zoo's model differs from detectron2's defaults. Its own file is read through iopath, which has telemetry.
+_R50_FPN: dict[str, Any] = {
+    "BACKBONE.NAME": "build_resnet_fpn_backbone",
+    "RESNETS.OUT_FEATURES": ["res2", "res3", "res4", "res5"],
+    "FPN.IN_FEATURES": ["res2", "res3", "res4", "res5"],
+    "ANCHOR_GENERATOR.SIZES": [[32], [64], [128], [256], [512]],
+    "PROPOSAL_GENERATOR.NAME": SubselectingRPN.__name__,
+    "RPN.IN_FEATURES": ["p2", "p3", "p4", "p5", "p6"],
+    "RPN.PRE_NMS_TOPK_TRAIN": 2000,
+    "RPN.PRE_NMS_TOPK_TEST": 1000,
+    "RPN.POST_NMS_TOPK_TRAIN": 1000,
+    "ROI_HEADS.NAME": "StandardROIHeads",
+    "ROI_HEADS.IN_FEATURES": ["p2", "p3", "p4", "p5"],
+    "ROI_HEADS.SCORE_THRESH_TEST": 0.01,
+    "ROI_BOX_HEAD.NAME": "FastRCNNConvFCHead",
+    "ROI_BOX_HEAD.NUM_FC": 2,
+    "ROI_BOX_HEAD.POOLER_RESOLUTION": 7,
+}
 _IMAGENET = {
     "PIXEL_MEAN": [123.675, 116.28, 103.53],
     "PIXEL_STD": [58.395, 57.12, 57.375],
@@ -54,9 +71,9 @@ class FasterRcnn:
     def __init__(
         self, architecture: str, classes: Sequence[str], device: torch.device, autocast: torch.autocast
     ) -> None:
-        config = model_zoo.get_config("COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml")
+        config = get_cfg()
         changes = (
-            _SHARED | _ARCHITECTURES[architecture] | {"ROI_HEADS.NUM_CLASSES": len(classes), "DEVICE": str(device)}
+            _R50_FPN | _ARCHITECTURES[architecture] | {"ROI_HEADS.NUM_CLASSES": len(classes), "DEVICE": str(device)}
         )
         config.merge_from_list([part for key, value in changes.items() for part in (f"MODEL.{key}", value)])
         self.network = build_model(config).eval()

@@ -16,7 +16,6 @@ Progress = Callable[[str, float, int], None]
 """A stage's name, how much of it is done, and its total."""
 
 _TESTED_FRAMES = 100
-_JPEG = {"quality": 95, "subsampling": 0}
 
 
 def specify(plan: Plan, start: Start, hidden: list[str], settings: TrainingSettings) -> Specification:
@@ -41,6 +40,7 @@ def specify(plan: Plan, start: Start, hidden: list[str], settings: TrainingSetti
         sides=list(plan.sides),
         tested=list(tested)[:_TESTED_FRAMES],
         **settings.model_dump(include={"detector", "steps", "batch", "learning_rate", "seed", "device", "precision"}),
+        step_back=settings.step_back,
         feature_cache=settings.feature_cache,
     )
 
@@ -58,7 +58,7 @@ def write_bundle(job: JobFolder, spec: Specification, plan: Plan, start: Start, 
     start.copy_to(job.start)
     left = {example.image for example in plan.examples}
     for name, pixels in (each for pictures in plan.pictures for each in pictures() if each[0] in left):
-        Image.fromarray(pixels).save(job.images / name, **_JPEG)
+        Image.fromarray(pixels).save(job.images / name, quality=95, subsampling=0)
         left.remove(name)
         progress("Bundling frames", len(plan.examples) - len(left), len(plan.examples))
     write_json(job.examples_file, [asdict(example) for example in plan.examples])

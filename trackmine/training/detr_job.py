@@ -20,8 +20,6 @@ from trackmine.training.detr_loss import Answer, set_loss
 from trackmine.training.detr_model import SplitDetr
 
 _NEW_CLASS_RATE = 20.0  # times the learning rate
-# Weights halfway between the oracle's and the tuned ones beat both, and forget less (WiSE-FT, Wortsman et al.).
-_STEP_BACK = 0.5
 _USUAL_BOXES = 5  # an image's loss is divided by this, and not by its own count, which may be 0
 _REMEMBERED_VIEWS = 4096  # at about 40 kB each
 
@@ -68,7 +66,7 @@ class DetrTraining:
         groups = [(learning, 1.0), (list(self.model.new_rows), _NEW_CLASS_RATE)]
         optimise(self.job, groups, self.views, losses)
         for tuned, original in zip(learning, self.start.tunable_parameters(), strict=True):
-            tuned.requires_grad_(False).lerp_(original, _STEP_BACK)
+            tuned.requires_grad_(False).lerp_(original, self.spec.step_back)
 
     def test(self) -> None:
         by_image, found = {example.image: example for example in self.job.examples}, {}

@@ -34,6 +34,9 @@ class TrainingSettings(EngineSettings):
     """Images in a step."""
     learning_rate: float = Field(1e-4, gt=0, le=0.1)
     """AdamW's rate at its peak."""
+    step_back: float = Field(0.5, ge=0, lt=1)
+    """How far detr's weights return towards the starting ones at the end. Halfway suits the known classes best, and
+    forgets least; 0 suits the new ones."""
     enlarge: float = Field(1.0, ge=0.1, le=4)
     """Train, and later detect, on frames this many times the usual size, which fits within 1333×576."""
     seed: int = Field(0, ge=0, lt=2**32)
