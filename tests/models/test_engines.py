@@ -30,7 +30,7 @@ def answers(engine, street):
     pictures = [street[160], street[230]]
     found = Oracle(find_weights(SETTINGS.oracle), engine, 640 * 272)(pictures)
     encoded = Segmenter(find_weights(SETTINGS.proposer), engine)(pictures)[1]
-    mask = encoded.in_boxes(BOLLARD).mask(0, 0, BOLLARD[0], (60, 172))
+    (mask,) = encoded.in_boxes(BOLLARD, [(60, 172)])
     return found, mask, load_embedder(find_weights(SETTINGS.embedder), engine)(pictures), encoded.embedding(0)
 
 

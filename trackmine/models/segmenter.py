@@ -13,8 +13,8 @@ from trackmine.models.weights import Weights
 
 CELL = 16  # pixels
 STRIDE = 4  # pixels to a mask logit
-WINDOW = 12  # cells
-LEVELS = 4  # each has cells twice as large as the one before
+WINDOW, WIDE_WINDOW = 12, 32  # cells
+LEVELS = 3  # each has cells twice as large as the one before
 BATCH = 16
 EMBEDDING = 256  # channels
 
@@ -46,43 +46,53 @@ class Answers:
 class EncodedImage:
     """An image's features, ready for prompts.
 
-    A prompt is decoded on a window around it, at a twentieth of the cost of the whole image. An object too large
-    for the window is seen on a coarser level, whose cells are means of four.
+    A prompt is decoded on a window around it, at a twentieth of the cost of the whole image. What is too large for
+    a window is seen on a coarser level, whose cells are means of four, and whose masks are rougher.
     """
 
-    def __init__(self, cells: np.ndarray, decoder: Network) -> None:
-        self._decoder = decoder
+    def __init__(self, cells: np.ndarray, decoder: Network, wide_decoder: Network) -> None:
+        self._decoder, self._wide_decoder = decoder, wide_decoder
+        self._wide = np.clip(cells.shape[1::-1], WINDOW, WIDE_WINDOW)
         self._levels = []
         for _ in range(LEVELS):
-            lacking = [(0, max(0, WINDOW - side)) for side in cells.shape[:2]]
-            self._levels.append(np.pad(cells, [*lacking, (0, 0)], "edge"))
+            lacking = np.maximum(self._wide[::-1] - cells.shape[:2], 0)
+            self._levels.append((cells.shape[1::-1], np.pad(cells, [(0, lacking[0]), (0, lacking[1]), (0, 0)], "edge")))
             cells = _coarser(cells)
 
     def embedding(self, level: int) -> np.ndarray:
-        """(rows, columns, channels), with rows or columns to spare where the image is smaller than a window."""
-        return self._levels[level][..., :EMBEDDING]
+        """(rows, columns, channels), with some rows or columns to spare."""
+        return self._levels[level][1][..., :EMBEDDING]
 
     def at_points(self, points: np.ndarray, level: int = 0) -> Answers:
-        return self._decode(np.tile(points, 2), _POINT, np.full(len(points), level))
+        levels = np.full(len(points), level)
+        return self._decode(self._decoder, np.array([WINDOW, WINDOW]), np.tile(points, 2), _POINT, levels)
 
-    def in_boxes(self, boxes: Boxes) -> Answers:
-        needed = np.maximum(sizes(boxes).max(1) / ((WINDOW - 2) * CELL), 1)
-        return self._decode(boxes, _BOX, np.minimum(np.ceil(np.log2(needed)), LEVELS - 1).astype(int))
+    def in_boxes(self, boxes: Boxes, mask_sizes: Sequence[tuple[int, int]]) -> list[np.ndarray]:
+        """The mask of the object in each box, over that box. Large boxes get a wide window, and so a finer level."""
+        small, found = sizes(boxes).max(1) <= (WINDOW - 2) * CELL, {}
+        for rows, decoder, window in (
+            (np.flatnonzero(small), self._decoder, np.array([WINDOW, WINDOW])),
+            (np.flatnonzero(~small), self._wide_decoder, self._wide),
+        ):
+            if len(rows):
+                needed = np.maximum(sizes(boxes[rows]).max(1) / ((WIDE_WINDOW - 2) * CELL), 1)
+                levels = np.minimum(np.ceil(np.log2(needed)), LEVELS - 1).astype(int)
+                answers = self._decode(decoder, window, boxes[rows], _BOX, levels)
+                found |= {row: answers.mask(prompt, 0, boxes[row], mask_sizes[row]) for prompt, row in enumerate(rows)}
+        return [found[row] for row in sorted(found)]
 
-    def _decode(self, prompts: Boxes, kinds: tuple[int, int], levels: np.ndarray) -> Answers:
-        scales = 2**levels
-        windows = np.zeros((len(prompts), WINDOW, WINDOW, self._levels[0].shape[-1]), np.float32)
-        origins = np.zeros((len(prompts), 2))
+    def _decode(
+        self, decoder: Network, window: np.ndarray, prompts: Boxes, kinds: tuple[int, int], levels: np.ndarray
+    ) -> Answers:
+        """`window` is columns and rows."""
+        scales, origins, windows = 2**levels, np.zeros((len(prompts), 2)), []
         for index, (centre, level) in enumerate(zip(centres(prompts), levels, strict=True)):
-            cells, side = self._levels[level], CELL * 2**level
-            room = np.array(cells.shape[1::-1]) - WINDOW
-            x, y = np.clip(np.round(centre / side - WINDOW / 2), 0, room).astype(int)
-            windows[index] = cells[y : y + WINDOW, x : x + WINDOW]
+            (extent, cells), side = self._levels[level], CELL * 2**level
+            x, y = np.clip(np.round(centre / side - window / 2), 0, np.maximum(extent - window, 0)).astype(int)
+            windows.append(cells[y : y + window[1], x : x + window[0]])
             origins[index] = x * side, y * side
-        corners = (prompts.reshape(-1, 2, 2) - origins[:, None]) / scales[:, None, None]
-        logits, quality = self._decoder(
-            windows, corners.astype(np.float32), np.tile(np.array(kinds, np.int32), (len(prompts), 1))
-        )
+        corners = ((prompts.reshape(-1, 2, 2) - origins[:, None]) / scales[:, None, None]).astype(np.float32)
+        logits, quality = decoder(np.stack(windows), corners, np.tile(np.array(kinds, np.int32), (len(prompts), 1)))
         return Answers(logits, quality, origins, STRIDE * scales)
 
 
@@ -92,6 +102,7 @@ class Segmenter:
             raise TrackmineError(f"the model {weights.version.id} cannot be the proposer, which must be a SAM 2 model")
         self._encoder = Network("segmenter:CellEncoder", weights, engine)
         self._decoder = Network("segmenter:WindowDecoder", weights, engine, BATCH)
+        self._wide_decoder = Network("segmenter:WindowDecoder", weights, engine)
         self.batch = self._encoder.batch
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[EncodedImage]:
@@ -101,7 +112,7 @@ class Segmenter:
             [cv2.copyMakeBorder(i, 0, -height % 32, 0, -width % 32, cv2.BORDER_REPLICATE) for i in images]
         )
         (cells,) = self._encoder(padded.reshape(len(images), -(-height // 32), 32, -(-width // 32), 32, 3))
-        return [EncodedImage(grid, self._decoder) for grid in cells]
+        return [EncodedImage(grid, self._decoder, self._wide_decoder) for grid in cells]
 
 
 def _coarser(cells: np.ndarray) -> np.ndarray:

@@ -50,10 +50,7 @@ class _Candidate:
 
 def outline(encoded: EncodedImage, boxes: Boxes) -> list[np.ndarray]:
     """The mask of the object in each box."""
-    if not len(boxes):
-        return []
-    answers = encoded.in_boxes(boxes)
-    return [answers.mask(prompt, 0, box, _mask_size(box)) for prompt, box in enumerate(boxes)]
+    return encoded.in_boxes(boxes.reshape(-1, 4), [_mask_size(box) for box in boxes])
 
 
 def propose(view: View, encoded: EncodedImage, known: list[Proposal], prompts: int, least: float) -> list[Proposal]:
