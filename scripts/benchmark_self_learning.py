@@ -1,6 +1,6 @@
 """The self-learning camera: the paper's Table 2, a moving camera, speed and memory.
 
-    python scripts/benchmark_self_learning.py DATA [--part ols1|pets|car|speed|memory]... [--work FOLDER]
+    python scripts/benchmark_self_learning.py DATA [--part ols1|pets|car|cost]... [--work FOLDER] [--every N]
 
 DATA holds caviar/, pets09/, video/, kitti-raw/ and kitti-raw-labels/. The oracle's answers are kept in --work.
 """
@@ -141,9 +141,9 @@ def ols1(data, work):
     table(data / "caviar/OneLeaveShop1front.mpg", truth, len(truth.names), work / "ols1")
 
 
-def pets(data, work):
+def pets(data, work, every):
     truth = read_box_labels(Location.of(data / "pets09/gt.txt"))
-    unseen = truth.only([name for name in truth.names if int(name) >= PETS_LEARNT])
+    unseen = truth.only([name for name in truth.names if int(name) >= PETS_LEARNT][::every])
     table(data / PETS, unseen, PETS_LEARNT, work / "pets")
 
 
@@ -151,7 +151,7 @@ def car(data, work):
     [drive] = data.glob("kitti-raw/*/*_drive_0005*")
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         model = trackmine.adapt(data / "video/kitti-residential.mp4", Path(scratch, "model"), label="car").out.uri
-        for name, detector in (("oracle", "oracle"), ("adapted", model)):
+        for name, detector in (("adapted", model), ("oracle", "oracle")):
             found = trackmine.detect(detector, drive, Path(scratch, f"{name}.parquet")).out.uri
             labels = data / "kitti-raw-labels/2011_09_26_drive_0005.txt"
             for iou in (0.5, 0.7):
@@ -167,17 +167,22 @@ def seconds_each(function, items):
     return (time.perf_counter() - start) / len(items)
 
 
-def speed(data, work, count=100):
-    import torch
-    from transformers import AutoImageProcessor, AutoModelForObjectDetection
-
-    with tempfile.TemporaryDirectory(dir=work) as model:
-        start = time.perf_counter()
-        run_adapt(data / PETS, model, "--last-frame", str(count - 1))
+def cost(data, work, count=300):
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        short = run_adapt(data / PETS, Path(scratch, "short"), count // 10)
+        start, model = time.perf_counter(), str(Path(scratch, "long"))
+        long = run_adapt(data / PETS, model, count)
         adapting = (time.perf_counter() - start) / count
-        images = [picture(frame) for frame in islice(frames_of(data / PETS), PETS_LEARNT, PETS_LEARNT + 20)]
+        print(
+            f"  peak {short:.0f} MB on {count // 10} frames, {long:.0f} MB on {count}: {long / short:.2f} times",
+            flush=True,
+        )
+        images = [picture(frame) for frame in islice(frames_of(data / PETS), PETS_LEARNT, PETS_LEARNT + 15)]
         adapted = load_detector(model, ENGINE)
         detecting = seconds_each(lambda image: adapted.find([image]), images)
+    import torch  # only now: a child's peak memory starts from its parent's
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
     folder = find_weights(MiningSettings().oracle).folder
     processor, stock = AutoImageProcessor.from_pretrained(folder), AutoModelForObjectDetection.from_pretrained(folder)
     with torch.inference_mode():
@@ -186,31 +191,24 @@ def speed(data, work, count=100):
         print(f"  {name:22}{seconds:.3f} s a frame, {peer / seconds:.1f} times the stock oracle's speed")
 
 
-def run_adapt(video, out, *options):
+def run_adapt(video, out, frames):
     """The whole command. Gives its peak memory in MB."""
-    command = [sys.executable, "-m", "trackmine", "adapt", video, "--class", "person", "--out", out, *options]
+    command = [sys.executable, "-m", "trackmine", "adapt", video, "--class", "person", "--out", out]
+    command += ["--last-frame", str(frames - 1)]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         sys.exit("trackmine adapt failed")
     return usage.ru_maxrss / 1024
 
 
-def memory(data, work, count=60):
-    with tempfile.TemporaryDirectory(dir=work) as scratch:
-        short, long = (
-            run_adapt(data / PETS, Path(scratch, str(frames)), "--last-frame", str(frames - 1))
-            for frames in (count, 10 * count)
-        )
-    print(f"  peak {short:.0f} MB on {count} frames and {long:.0f} MB on {10 * count}: {long / short:.2f} times")
-
-
 def main():
-    parts = {part.__name__: part for part in (ols1, pets, car, speed, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--part", choices=parts, action="append")
+    parser.add_argument("--part", choices=("ols1", "pets", "car", "cost"), action="append")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmark-self-learning"))
+    parser.add_argument("--every", type=int, default=1, help="Score one in this many of the unseen frames of PETS.")
     arguments = parser.parse_args()
+    parts = {"ols1": ols1, "pets": partial(pets, every=arguments.every), "car": car, "cost": cost}
     arguments.work.mkdir(parents=True, exist_ok=True)
     for name in arguments.part or parts:
         print(name, flush=True)
