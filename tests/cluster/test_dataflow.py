@@ -76,7 +76,7 @@ def test_dataflow_mines_in_one_fused_chain_in_our_image_on_a_gpu(recipe):
     assert b"type:nvidia-l4" in environment.resource_hints[ACCELERATOR]
     assert any(b"trackmine-0.1.0" in each.role_payload for each in environment.dependencies)
     assert "no_use_multiple_sdk_containers" in options["experiments"]
-    assert options["temp_location"] == "gs://bucket/run/work/dataflow"
+    assert options["temp_location"].startswith("gs://bucket/run/work/dataflow/")
 
 
 def test_dataflow_publishes_without_a_gpu(recipe):

@@ -34,7 +34,7 @@ def portable(s3, tmp_path_factory):
 
 def test_portable_job_service_mines_the_local_runners_tracks_in_two_processes(portable, s3, expected):
     flags, pool = portable
-    with started("mine", s3 / "videos", "--out", s3 / "run", *CHEAP, *flags, "--direct_num_workers=2") as process:
+    with started("mine", s3 / "videos", "--out", s3 / "run", *CHEAP, *flags) as process:
         wait_for(lambda: len({each.ppid() for each in model_processes(pool.process)}) == 2, process)
         assert not model_processes(process)
         status, said = process.finish()

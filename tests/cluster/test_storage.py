@@ -116,7 +116,7 @@ def test_s3_holds_a_trained_model_and_detections(s3, reference):
     quick = ["--steps", 1, "--batch", 1, "--enlarge", 0.2, "--max-frames", 2, "--min-track-score", 0]
     succeed("train", reference[1], "--out", s3 / "model", *quick)
     assert json.loads((s3 / "model/training.json").read_bytes())["frames"] > 0
-    assert fetch_weights(f"{s3}/model").read_json("config.json")["model_type"] == "detr"
+    assert json.loads((s3 / "model/config.json").read_bytes())["model_type"] == "detr"
     succeed("detect", "oracle", s3 / "videos", "--out", s3 / "boxes.parquet", "--enlarge", 0.2)
     with (s3 / "boxes.parquet").open() as file:
         assert set(pq.read_table(file)["frame"].to_pylist()) == set(range(FRAMES))

@@ -102,7 +102,8 @@ class Runner:
             if self._name == "dask" and job.done():  # Beam leaves its connection open
                 job.result().client.close()
         if error := ended.exception():
-            if self.is_local and not isinstance(error, TrackmineError | OSError):
+            # Beam wraps what it cannot add its step's name to. Anything else that fails here is a bug.
+            if self.is_local and not any(isinstance(e, TrackmineError | OSError) for e in (error, error.__context__)):
                 raise error
             where = "" if self.is_local else f"the job on {self._given} failed: "
             raise TrackmineError(f"{where}{_cause(error)}\nFinished shards are kept, and the same command carries on.")

@@ -1,0 +1,184 @@
+"""Time stitching, `status` and adding a video at the size of the paper's data, and at a tenth of that.
+
+    python scripts/benchmark_scale.py SCRATCH_FOLDER [--only tables|stitching] [--sequences N]
+
+The runs are generated, and kept for the next time. Those for `status` are benchmark_gallery.py's, so the two can share
+a folder. Stitching gets the paper's 560,000 frames as ten long sequences, and a tenth as ten short ones.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import benchmark_gallery as gallery
+import numpy as np
+
+import trackmine
+from trackmine.files import Location
+from trackmine.mining.publishing import publish
+from trackmine.models.remote import fetch_weights
+from trackmine.schemas.jobs import MODEL_ROLES
+from trackmine.schemas.manifest import Manifest
+from trackmine.schemas.recordings import Sequence, Span
+from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Piece, Plan, ShardReport, ShardResult
+from trackmine.schemas.tracks import Sighting, Track
+from trackmine.sources.demo import demo_clip
+from trackmine.store.run import Run
+from trackmine.store.work import Work
+from trackmine.tracking.appearance import GRID
+
+FPS, SHARD, LONG_SEQUENCE = 10, 80, 56_000  # frames
+SIGHTED = range(0, gallery.LIFE, 9)  # a track's ages, in frames, at which a model saw it
+CARRIED = 5  # frames
+SIZES = {"tenth": 10, "whole": 1}
+QUICK = {"oracle_pixels": 60_000, "prompts": 32, "shard_seconds": 0.5}  # so that mining hides no other cost
+_Y, _X = np.ogrid[-1:1:32j, -1:1:32j]
+DISC = _X**2 + _Y**2 < 1
+
+
+def make_plan(sequence: Sequence, frames: int, stem: str) -> Plan:
+    spans = [
+        Span(start=at / FPS, end=(at + SHARD) / FPS, overlap=1, expected_frames=SHARD, digest=f"{stem}-{at}")
+        for at in range(0, frames, SHARD)
+    ]
+    return Plan(sequence=sequence, spans=spans)
+
+
+def make_piece(number: int, first: int, owned: range, jpeg: bytes, rng: np.random.Generator) -> Piece | None:
+    """What one shard saw of a track. Tracks that live together have cells of their own, in a grid of 8 by 5."""
+    if not (seen := [first + age for age in SIGHTED if first + age in owned]):
+        return None
+    corner = np.array([number % 8 * 150, number // 8 % 5 * 72] * 2) + np.array([0, 0, 80, 60.0])
+
+    def box(frame: int) -> np.ndarray:
+        return corner + (frame - first) * np.array([1, 0, 1, 0])
+
+    look = np.random.default_rng(number).random((GRID * GRID, 3), np.float32) * 255
+    frames = np.arange(max(first, seen[0] - 2 * CARRIED), min(first + SIGHTED[-1], seen[-1] + 2 * CARRIED) + 1)
+    track = Track(
+        tuple(Sighting(frame / FPS, box(frame), 0.9, False, {}, look, mask=DISC) for frame in seen),
+        frames / FPS,
+        np.array([box(frame) for frame in frames]),
+        np.ones((len(frames), 4)),
+        np.ones(len(frames)),
+    )
+    crop = Crop(time=seen[0] / FPS, box=box(seen[0]), jpeg=jpeg, embedding=rng.random(gallery.DIMENSIONS, np.float32))
+    return Piece(track=track, trajectory=None, crops=[crop], scene=((owned[0] - FPS) / FPS, (owned[-1] + FPS) / FPS))
+
+
+def make_shards(folder: Path, frames: int, sequences: int) -> None:
+    """The sequences share their shard results, which saves generating them and changes nothing for stitching."""
+    work, rng = Work(Run(Location.of(folder))), np.random.default_rng(0)
+    firsts = np.linspace(0, frames - gallery.LIFE, frames * gallery.TRACKS // gallery.FRAMES).astype(int)
+    facts = {"kind": "video", "uri": "generated", "camera": "camera", "duration": frames / FPS}
+    listed = [Sequence(name=f"{n}", fingerprint=f"{n}", expected_frames=frames, **facts) for n in range(sequences)]
+    plans = [make_plan(sequence, frames, "shard") for sequence in listed]
+    size = {"width": gallery.WIDTH, "height": gallery.HEIGHT, "number": None, "pose": None}
+    nothing = {"labels": [], "scores": np.zeros(0), "boxes": np.zeros((0, 4)), "ground": None, "overhead": None}
+    for start, span in zip(range(0, frames, SHARD), plans[0].spans, strict=True):
+        owned, near = (
+            range(start, start + SHARD),
+            range(*np.searchsorted(firsts, [start - gallery.LIFE, start + SHARD])),
+        )
+        crops = zip(near, gallery.pictures(rng, len(near), gallery.CROP_BYTES), strict=True)
+        result = ShardResult(
+            frames=[FrameFacts(time=frame / FPS, locator=f"{frame / FPS}", **size) for frame in owned],
+            keyframes=[Keyframe(time=at / FPS, proposals=100, thumbnail=None, **nothing) for at in owned[::5]],
+            pieces=[piece for n, jpeg in crops if (piece := make_piece(n, int(firsts[n]), owned, jpeg, rng))],
+            pose_times=np.zeros(0),
+            poses=np.zeros(0),
+        )
+        work.commit(span.digest, packed := result.pack(), ShardReport(frames=SHARD, size=len(packed)))
+    work.save_plans(plans)
+    work.run.save_manifest(Manifest(package_version=trackmine.__version__, sequences=listed))
+
+
+def add_records(folder: Path) -> None:
+    """Give a gallery's run what mining would have left in it, but for the shard results."""
+    run, settings = trackmine.open_run(folder), MiningSettings(**QUICK)
+    listed = [each.model_copy(update={"fingerprint": each.name, "uri": each.name}) for each in run.manifest.sequences]
+    work, report = Work(run), ShardReport(frames=SHARD, size=1, seconds={"all": 1}).model_dump_json()
+    plans = [make_plan(sequence, gallery.FRAMES, sequence.name) for sequence in listed]
+    (folder / "work/done").mkdir(exist_ok=True)
+    for plan in plans:
+        for span in plan.spans:
+            (folder / "work/done" / span.digest).write_text(report)
+        work.mark_published(plan.sequence, plan.publication_key({span.digest for span in plan.spans}, set()))
+    models = {role: fetch_weights(getattr(settings, role)).version for role in MODEL_ROLES}
+    run.save_manifest(run.manifest.model_copy(update={"sequences": listed, "models": models, "settings": QUICK}))
+    work.save_plans(plans)
+
+
+def prepare(folder: Path, part: str, sequences: int) -> None:
+    for size, divisor in SIZES.items():
+        if part == "stitching" and not (shards := folder / f"shards-{sequences}-{size}").exists():
+            make_shards(shards, LONG_SEQUENCE // divisor, sequences)
+        if part == "tables" and not (folder / size / "work/plans").exists():
+            add_records(folder / size)
+
+
+def stitch(folder: Path) -> None:
+    work = Work(trackmine.open_run(folder))
+    for plan in work.plans():
+        publish(plan, "key", work, MiningSettings())
+
+
+def measure(*words: object) -> tuple[float, float]:
+    began = time.perf_counter()
+    memory = gallery.peak_gigabytes(subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL))
+    return time.perf_counter() - began, memory
+
+
+def add_video(run: Path) -> tuple[float, float]:
+    """Into a copy made of hard links, in which every table's file must stay the very same file."""
+    copy = shutil.copytree(run, run.with_name("added"), copy_function=os.link)
+    try:
+        cost = measure("-m", "trackmine", "mine", demo_clip(), "--out", copy, "--sample", 0.01)
+        files = [file for file in run.glob("*/*.parquet") if file.parent.name != "work"]
+        if rewritten := [file for file in files if not file.samefile(copy / file.relative_to(run))]:
+            sys.exit(f"adding a video rewrote {len(rewritten)} of {len(files)} files")
+        return cost
+    finally:
+        shutil.rmtree(copy)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=["tables", "stitching"])
+    parser.add_argument("--sequences", type=int, default=10, help="Stitch only so many of the ten.")
+    parser.add_argument("--prepare", action="store_true", help="Generate the runs, and time nothing.")
+    parser.add_argument("--stitch", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    folder, parts = arguments.folder, [arguments.only] if arguments.only else ["tables", "stitching"]
+    if arguments.stitch:
+        stitch(folder)
+        return
+    if arguments.prepare:
+        if "tables" in parts and not (folder / "whole").exists():
+            subprocess.run([sys.executable, gallery.__file__, folder, "--prepare"], check=True)
+        for part in parts:
+            prepare(folder, part, arguments.sequences)
+        return
+    # In a process of its own, since a child's peak memory starts from its parent's.
+    subprocess.run([sys.executable, *sys.argv, "--prepare"], check=True)
+    rows = {}
+    if "tables" in parts:
+        rows["status"] = [measure("-m", "trackmine", "status", folder / size) for size in SIZES]
+        rows["mine, adding a video"] = [add_video(folder / size) for size in SIZES]
+    if "stitching" in parts:
+        runs = [folder / f"shards-{arguments.sequences}-{size}" for size in SIZES]
+        rows[f"stitching {arguments.sequences} of 10 sequences"] = [measure(__file__, run, "--stitch") for run in runs]
+        print(*(trackmine.status(run).statistics for run in runs), sep="\n")
+    print("| | a tenth | whole | ratio | peak memory |\n|---|---|---|---|---|")
+    for title, ((small, _), (seconds, memory)) in rows.items():
+        print(f"| {title} | {small:.1f} s | {seconds:.1f} s | {seconds / small:.1f} | {memory:.2f} GB |")
+
+
+if __name__ == "__main__":
+    main()
