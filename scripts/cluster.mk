@@ -3,8 +3,8 @@
 
 MAMBA ?= micromamba
 CLUSTER ?= build/cluster
-extras_engines = 'trackmine[s3,gcs,dask]' gcp-storage-emulator
-extras_dataflow = 'trackmine[dataflow]'
+extras_engines = -e '.[s3,gcs,dask]' gcp-storage-emulator
+extras_dataflow = -e '.[dataflow]'
 site_packages = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 .PHONY: test-cluster

@@ -20,7 +20,8 @@ REQUESTS_AT_ONCE = 16  # to object storage, where each takes tens of millisecond
 ABANDONED_SECONDS = 3600  # a draft left alone for so long is a killed command's; `name` and `cluster` take no lock
 
 _INPUT_PROBLEMS = TypeAdapter(list[InputProblem])
-_Item, _Answer = TypeVar("_Item"), TypeVar("_Answer")
+_Item = TypeVar("_Item")
+_Answer = TypeVar("_Answer")
 
 
 def stamp(uri: str) -> str:
