@@ -152,7 +152,7 @@ class Benchmark:
 
     def named_cars(self):
         """Stands in for a user: a cluster is named `car` if most of its tracks follow a car of the first run."""
-        run, on_car = self.mined("run-without-cars", INPUTS[:2], hide_class=["car"]), Counter()
+        run, on_car = self.mined("run-without-cars", INPUTS[1:2], hide_class=["car"]), Counter()
         for sequence in run.manifest.sequences:
             hidden, seen = mined_boxes(run, sequence.name), mined_boxes(self.run, sequence.name)
             ids = run.query("SELECT track_id FROM tracks WHERE sequence = ? ORDER BY 1", [sequence.name])["track_id"]
