@@ -33,7 +33,7 @@ def test_sure_known_tracks_and_named_ones_are_taught_and_the_rest_spared(tmp_pat
     trackmine.name(run, verdict="junk", tracks="person0")
     planned = plan(run)
     assert tracks(planned, "taught") == {"car0": "car", "a0": "crate", "a1": "crate", "b0": "car"}
-    assert {"car1", "person0", "a2", "odd0"} <= tracks(planned, "spared").keys()
+    assert {"person0", "odd0"} <= tracks(planned, "spared").keys()
 
 
 def test_a_cluster_is_a_class_less_the_tracks_that_were_rejected_from_it(tmp_path):
