@@ -26,13 +26,16 @@ def frames(folders: Iterable[Path]) -> Iterator[np.ndarray]:
 def stock_oracle(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """For each image, rows of x1, y1, x2, y2, score, class."""
     import torch
-    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection, logging
 
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     processor = AutoImageProcessor.from_pretrained(ORACLE)
     model = AutoModelForObjectDetection.from_pretrained(ORACLE).eval()
     for image in images:
         with torch.inference_mode():
-            output = model(**processor(images=image, return_tensors="pt"))
+            pixels = processor(images=image, return_tensors="pt").pixel_values
+            output = model(pixels.contiguous(memory_format=torch.channels_last))  # the faster layout on a processor
         (found,) = processor.post_process_object_detection(output, MIN_SCORE, [image.shape[:2]])
         yield np.column_stack([found["boxes"], found["scores"], found["labels"]])
 
