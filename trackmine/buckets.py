@@ -32,7 +32,9 @@ def open_filesystem(protocol: str) -> fsspec.AbstractFileSystem:
             return _gcs()(use_listings_cache=False, block_size=READ_AHEAD)
     except ImportError:
         extra = "s3" if protocol.startswith("s3") else "gcs"
-        raise ImportError(f"{protocol}:// needs an extra; run pip install 'trackmine[{extra}]'") from None
+        raise ImportError(
+            f"{protocol}:// needs an extra; in trackmine's folder, run pip install '.[{extra}]'"
+        ) from None
     return fsspec.filesystem(protocol, use_listings_cache=False)
 
 

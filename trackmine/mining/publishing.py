@@ -38,6 +38,7 @@ def publish(plan: Plan, key: str, work: Work, settings: MiningSettings) -> None:
         for span in plan.spans:
             if span.digest not in mined:
                 timeline.skip(span.expected_frames)
+                stitcher.skip()
                 continue
             result = work.result(span.digest)
             write("frames", timeline.add(result))

@@ -69,7 +69,7 @@ class EncodedImage:
 
     def in_boxes(self, boxes: Boxes, mask_sizes: Sequence[tuple[int, int]]) -> list[np.ndarray]:
         """The mask of the object in each box, over that box. Large boxes get a wide window, and so a finer level."""
-        small, found = sizes(boxes).max(1) <= (WINDOW - 2) * CELL, {}
+        small, found = sizes(boxes).max(1) <= (WINDOW - 2) * CELL, dict[int, np.ndarray]()
         for rows, decoder, window in (
             (np.flatnonzero(small), self._decoder, np.array([WINDOW, WINDOW])),
             (np.flatnonzero(~small), self._wide_decoder, self._wide),
@@ -78,7 +78,8 @@ class EncodedImage:
                 needed = np.maximum(sizes(boxes[rows]).max(1) / ((WIDE_WINDOW - 2) * CELL), 1)
                 levels = np.minimum(np.ceil(np.log2(needed)), LEVELS - 1).astype(int)
                 answers = self._decode(decoder, window, boxes[rows], _BOX, levels)
-                found |= {row: answers.mask(prompt, 0, boxes[row], mask_sizes[row]) for prompt, row in enumerate(rows)}
+                for prompt, row in enumerate(rows.tolist()):
+                    found[row] = answers.mask(prompt, 0, boxes[row], mask_sizes[row])
         return [found[row] for row in sorted(found)]
 
     def _decode(

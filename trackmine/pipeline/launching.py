@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -83,7 +84,7 @@ def launch(job: JobFolder, command: list[str], launcher: list[str], progress: Pr
     job.set_status(Status())
     with job.log.open("ab") as log:
         # A launcher's own words, such as the number of the job, are for the user.
-        streams = {} if launcher else {"stdout": log, "stderr": log, "env": _own_environment()}
+        streams: dict[str, Any] = {} if launcher else {"stdout": log, "stderr": log, "env": _own_environment()}
         child = subprocess.Popen([*launcher, str(job.script)] if launcher else command, **streams)
     if launcher:
         logging.getLogger(__name__).info("Waiting for the job. Ctrl-C is safe: the same command takes it up again")

@@ -41,7 +41,9 @@ class Runner:
         self.is_local = self._name in _LOCAL_RUNNERS
         self.reshuffles = self._name != "dask"
         if self._name in _EXTRAS and not find_spec(_EXTRAS[self._name]):
-            raise TrackmineError(f"--runner {self._given} needs an extra; run pip install 'trackmine[{self._name}]'")
+            raise TrackmineError(
+                f"--runner {self._given} needs an extra; in trackmine's folder, run pip install '.[{self._name}]'"
+            )
         if not self.is_local:
             try:
                 beam.runners.create_runner(self._class)

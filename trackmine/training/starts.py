@@ -10,6 +10,7 @@ from pathlib import Path
 from trackmine.errors import TrackmineError
 from trackmine.jobs.rcnn_files import DESCRIPTION_FILE, TENSOR_FILE
 from trackmine.models.oracle import class_names
+from trackmine.models.remote import fetch_weights
 from trackmine.models.weights import Weights, find_weights
 from trackmine.models.zoo import COCO_CLASSES, ZOO_FILE, convert_zoo_weights
 from trackmine.schemas.manifest import ModelVersion
@@ -36,9 +37,9 @@ def detr_start(asked: str | None, runs: Sequence[Run]) -> Start:
     if asked is None and len(oracles) > 1:
         raise TrackmineError("the runs were mined with different oracles; say with --weights which to start from")
     if asked is None and (oracle := next(iter(oracles), None)):
-        weights = find_weights(oracle.id, oracle.revision)
+        weights = fetch_weights(oracle.id, oracle.revision)
     else:
-        weights = find_weights(asked or MiningSettings().oracle)
+        weights = fetch_weights(asked or MiningSettings().oracle)
     if not (weights.folder / "config.json").exists() or weights.read_json("config.json").get("model_type") != "detr":
         raise TrackmineError(f"{weights.version.id} is not a plain DETR; give --weights facebook/detr-resnet-50")
     return Start(weights.version, "detr", class_names(weights), partial(_copy_model, weights))
