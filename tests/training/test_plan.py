@@ -123,3 +123,10 @@ def test_nothing_to_train_on_says_what_to_do(tmp_path):
         plan(run)
     with pytest.raises(trackmine.TrackmineError, match="no cluster 9; its clusters are 0 to 1"):
         plan(run, clusters=[9])
+
+
+def test_a_name_that_coco_lists_but_never_labelled_is_not_a_known_class():
+    assert replace(START, classes=["N/A", "person", "window", "toothbrush", "bollard"]).placeholders == {
+        "N/A",
+        "window",
+    }

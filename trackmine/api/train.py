@@ -94,7 +94,8 @@ def train_plan(
     model, report = Location.of(out), progress or (lambda stage, done, total: None)
     if model.is_local and start.version.id == str(Path(model.path).resolve()):
         raise TrackmineError(f"{model} is the model that training starts from; choose another --out")
-    spec = specify(plan, start, _hidden_classes(runs, start), settings)
+    hidden = sorted({*_hidden_classes(runs, start), *start.placeholders.intersection(plan.taught)})
+    spec = specify(plan, start, hidden, settings)
     reserve(model, settings.detector)
     default = Path(model.path, "job") if model.is_local else cache_folder() / "jobs" / digest(model.uri)
     job = JobFolder(Path(settings.job_folder or default))

@@ -30,6 +30,13 @@ class Start:
     copy_to: Callable[[Path], object]
     """Puts the weights, as safetensors, in a folder."""
 
+    @property
+    def placeholders(self) -> set[str]:
+        """COCO's list of 91 names, from "N/A" to "toothbrush", holds some that were never labelled, such as window."""
+        if self.classes[:1] != ["N/A"] or COCO_CLASSES[-1] not in self.classes:
+            return set()
+        return set(self.classes[: self.classes.index(COCO_CLASSES[-1])]) - set(COCO_CLASSES)
+
 
 def detr_start(asked: str | None, runs: Sequence[Run]) -> Start:
     """By default the oracle that the runs were mined with."""
