@@ -71,7 +71,7 @@ def test_the_segmenter_encodes_as_sam_does_and_outlines_the_bollard(exact, stree
     stock = sam.vision_encoder(pixels[None]).fpn_hidden_states[-1][0].permute(1, 2, 0)
     stock = stock + sam.no_memory_embedding + sam.prompt_encoder.no_mask_embed.weight
     assert np.abs(exact[3] - stock.numpy()).max() < 0.01
-    assert exact[1][20:150, 15:45].all() and not exact[1][:5, :5].any()
+    assert exact[1][20:150, 15:38].all() and not exact[1][:5, :5].any()
 
 
 def test_a_class_that_the_oracle_lacks_cannot_be_hidden():

@@ -33,7 +33,8 @@ def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSetting
     connection.execute(
         """
         CREATE TABLE judged AS SELECT *,
-            score < coalesce($min_score, CASE WHEN name IS NULL THEN $sure ELSE 0 END)::FLOAT AS doubtful,
+            score < coalesce($min_score, CASE WHEN name IS NULL AND NOT unknown THEN $sure ELSE 0 END)::FLOAT
+                AS doubtful,
             NOT doubtful AND ($every OR track_id IN (FROM picked))
                 AND CASE WHEN len($wanted) THEN list_contains($wanted::TEXT[], category) ELSE NOT unknown END AS chosen
         FROM offered
