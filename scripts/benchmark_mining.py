@@ -73,8 +73,8 @@ class Benchmark:
             self._print_quality(preset)
 
     def cores(self) -> None:
-        one, two = self._mine("one-core", [self.raw], cores=1), self._raw("default")
-        print(f"one core: {_rate(one)}; two cores are {one.seconds / two.seconds:.2f} times as fast")
+        one, two = (self._mine(f"cores-{cores}", [self.raw], cores=cores) for cores in (1, 2))
+        print(f"one core: {_rate(one)}; two: {_rate(two)}, {one.seconds / two.seconds:.2f} times as fast")
 
     def length(self) -> None:
         """Short shards and a small picture, so that ten times as many shards stay affordable."""

@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "prompts": 128,
         "crops": 1,
     },
-    "thorough": {"oracle_pixels": 1_200_000, "proposal_seconds": 0.4, "prompts": 512, "max_boxes": 60, "crops": 5},
+    "thorough": {"proposal_seconds": 0.4, "prompts": 512, "max_boxes": 60, "crops": 5},
 }
 
 
