@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from trackmine.geometry import masks
-from trackmine.geometry.boxes import clip
 from trackmine.mining.stitching import Chain, embedding_sum
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import Crop, Piece
@@ -73,11 +72,9 @@ class TrackRows:
         times = frames[:, 0]
         positions = [(None,) * 3] * len(times) if path is None else interpolate(times, path[:, 0], path[:, 1:]).tolist()
         measured = {sighting.time for sighting in track.sightings}
-        rows = []
-        for (time, number, *size), box, position in zip(frames.tolist(), track.boxes_at(times), positions, strict=True):
-            width, height = map(int, size)
-            box = clip(box, width, height)
-            mask = masks.encode(_nearest_mask(track, time), box, width, height) if time in measured else None
+        boxes, rows = track.boxes_at(times).clip(0, frames[:, [2, 3, 2, 3]]), []
+        for (time, number, *size), box, position in zip(frames.tolist(), boxes, positions, strict=True):
+            mask = masks.encode(_nearest_mask(track, time), box, *map(int, size)) if time in measured else None
             facts = {"frame": int(number), "measured": mask is not None, "mask": mask}
             rows.append(facts | box_columns(box) | dict(zip("xyz", position, strict=True)))
         return rows

@@ -2,10 +2,13 @@
 
 import base64
 import io
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
+
+_PREAMBLE = 10  # bytes of a .npy file before its header, which is one line
 
 
 def _dump(array: np.ndarray) -> str:
@@ -15,7 +18,19 @@ def _dump(array: np.ndarray) -> str:
 
 
 def _load(value: np.ndarray | str) -> np.ndarray:
-    return value if isinstance(value, np.ndarray) else np.load(io.BytesIO(base64.b64decode(value)), allow_pickle=False)
+    """As `np.load`, which would spend half of stitching's time on parsing the same few headers."""
+    if isinstance(value, np.ndarray):
+        return value
+    content = base64.b64decode(value)
+    start = content.index(b"\n", _PREAMBLE) + 1
+    shape, by_column, dtype = _layout(content[:start])
+    return np.frombuffer(content, dtype, offset=start).reshape(shape, order="F" if by_column else "C").copy("K")
+
+
+@lru_cache(maxsize=4096)
+def _layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    np.lib.format.read_magic(file := io.BytesIO(header))
+    return np.lib.format.read_array_header_1_0(file)
 
 
 Array = Annotated[np.ndarray, PlainValidator(_load), PlainSerializer(_dump, when_used="json")]
