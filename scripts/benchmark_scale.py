@@ -125,7 +125,7 @@ def prepare(folder: Path, part: str, sequences: int) -> None:
 def stitch(folder: Path) -> None:
     work = Work(trackmine.open_run(folder))
     for plan in work.plans():
-        publish(plan, "key", work, MiningSettings())
+        publish(plan.sequence.fingerprint, work, MiningSettings())
 
 
 def measure(*words: object) -> tuple[float, float]:

@@ -80,7 +80,7 @@ def test_dataflow_mines_in_one_fused_chain_in_our_image_on_a_gpu(recipe):
 
 
 def test_dataflow_publishes_without_a_gpu(recipe):
-    proto, options = build(recipe, lambda into: publishing_graph(into, [("a", "key")], JOB.settings, WORK), gpu=False)
+    proto, options = build(recipe, lambda into: publishing_graph(into, ["a"], JOB.settings, WORK), gpu=False)
     assert any(name.startswith("Publish/") for name in leaves(proto))
     assert not any(ACCELERATOR in each.resource_hints for each in proto.components.environments.values())
     assert "accelerator" not in json.dumps([options["resource_hints"], options["dataflow_service_options"]])

@@ -84,7 +84,8 @@ def published(folder, lives, bounds, cut=FRAMES, missing=None):
         spans.append(Span(start=TIMES[owned[0]], end=None, overlap=1, expected_frames=len(owned), digest=f"d{index}"))
         if index != missing:
             work.commit(f"d{index}", result_of(owned, lives, cut).pack(), ShardReport())
-    publish(Plan(sequence=sequence, spans=spans), "key", work, SETTINGS)
+    work.save_plans([Plan(sequence=sequence, spans=spans)])
+    publish(sequence.fingerprint, work, SETTINGS)
     return run
 
 

@@ -89,7 +89,7 @@ class Driver:
             done, failed = work.ids("done"), work.ids("failed") & frames.keys()
         if lost := pending.keys() - done - failed:
             raise TrackmineError(f"the runner ended with {len(lost)} shards not mined; the same command carries on")
-        mined = sum(pending[shard] for shard in pending.keys() & done)
+        mined = self._frames_in(work, pending.keys() & done, done)
         return Mined(work.run, mined, published, self._problems + shard_problems(work, failed))
 
     @cached_property
@@ -123,6 +123,8 @@ class Driver:
             for note in sequence.notes:
                 _log.info("%s: %s", sequence.name, note)
         work = Work(self._run.save_manifest(with_sequences(manifest, self._inputs, self._enrolled, self._replaced)))
+        for sequence in self._replaced:
+            work.retire(sequence)
         work.save_input_problems(self._inputs, self._problems)
         work.save_plans(self._plans)
         return work
@@ -139,6 +141,18 @@ class Driver:
         watcher.poll(last=True)
         close_pool(self._job)
 
+    def _frames_in(self, work: Work, fresh: set[str], done: set[str]) -> int:
+        """A video's plan only estimates them. The table has each sequence's total, so few reports need be read."""
+        if not fresh:
+            return 0
+        touched = [plan for plan in self._plans if any(span.digest in fresh for span in plan.spans)]
+        totals = work.run.query("SELECT fingerprint, frame_count FROM sequences").to_pydict()
+        counts, reused = dict(zip(*totals.values(), strict=True)), done - fresh
+        earlier = work.reports(
+            "done", [span.digest for plan in touched for span in plan.spans if span.digest in reused]
+        )
+        return sum(counts[plan.sequence.fingerprint] for plan in touched) - sum(report.frames for report in earlier)
+
     def _job_for_cluster(self) -> MiningJob:
         """Its id follows its content, so that workers which outlive a job keep their models for the next."""
         shelf = self._run.work / "models"
@@ -152,8 +166,8 @@ class Driver:
         if stale := work.unpublished():
             from trackmine.pipeline.graphs import publishing_graph
 
-            keys, settings = [(plan.sequence.fingerprint, key) for plan, key in stale], self._job.settings
+            keys, settings = [sequence.fingerprint for sequence in stale], self._job.settings
             self._runner.run(lambda into: publishing_graph(into, keys, settings, work), PUBLISHING_BUNDLES, gpu=False)
             if left := work.unpublished():
                 raise TrackmineError(f"the runner left {len(left)} sequences unpublished; the same command carries on")
-        return [plan.sequence.name for plan, _ in stale]
+        return [sequence.name for sequence in stale]

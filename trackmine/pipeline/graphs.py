@@ -22,7 +22,5 @@ def mining_graph(pipeline: beam.Pipeline, batches: list[Batch], job: MiningJob, 
     )
 
 
-def publishing_graph(
-    pipeline: beam.Pipeline, stale: list[tuple[str, str]], settings: MiningSettings, work: Work
-) -> None:
-    _ = pipeline | "Sequences" >> beam.Create(stale) | "Publish" >> WriteTables(work, settings)
+def publishing_graph(pipeline: beam.Pipeline, fingerprints: list[str], settings: MiningSettings, work: Work) -> None:
+    _ = pipeline | "Sequences" >> beam.Create(fingerprints) | "Publish" >> WriteTables(work, settings)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from trackmine.errors import TrackmineError
 from trackmine.files import STAGING_SUFFIX, Location
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.shards import InputProblem, Plan, ShardReport, ShardResult
+from trackmine.schemas.tables import MINED_TABLES
 from trackmine.store.run import Run
 
 REQUESTS_AT_ONCE = 16  # to object storage, where each takes tens of milliseconds
@@ -36,6 +38,15 @@ def stamp(uri: str) -> str:
 def _local_stamp(location: Location) -> str:
     facts = location.filesystem.info(location.path)
     return f"{facts['size']} {facts['mtime']} {facts['mode']} {facts['uid']}"
+
+
+@dataclass(frozen=True)
+class Edition:
+    """All that a sequence's tables follow from: its plan, and the shards of it that have a result."""
+
+    plan: Plan
+    done: set[str]
+    key: str
 
 
 @dataclass(frozen=True)
@@ -124,12 +135,26 @@ class Work:
     def plans(self) -> list[Plan]:
         return [plan for plan in self._each(self.plan, self.run.manifest.sequences) if plan]
 
-    def unpublished(self) -> list[tuple[Plan, str]]:
-        """The sequences whose tables are missing or behind, each with the key that publishing it would mark."""
-        plans, done, failed = self.plans(), self.ids("done"), self.ids("failed")
-        marks = self._each(lambda plan: self._read("published", plan.sequence.fingerprint), plans)
-        keys = [plan.publication_key(done, failed) for plan in plans]
-        return [(plan, key) for plan, key, mark in zip(plans, keys, marks, strict=True) if key and key.encode() != mark]
+    def edition(self, sequence: Sequence) -> Edition | None:
+        """As things stand now. None if the sequence has nothing to publish, or has been retired."""
+        if not (plan := self.plan(sequence)):
+            return None
+        shards = [span.digest for span in plan.spans]
+        done = set(compress(shards, self._each(self.is_done, shards)))
+        return Edition(plan, done, key) if (key := plan.publication_key(done, self.ids("failed"))) else None
+
+    def unpublished(self) -> list[Sequence]:
+        """Those whose tables are missing or behind."""
+        done, failed, listed = self.ids("done"), self.ids("failed"), set((self.run.root / "tracks").names())
+
+        def is_behind(plan: Plan) -> bool:
+            if not (key := plan.publication_key(done, failed)):
+                return False
+            fingerprint = plan.sequence.fingerprint
+            return f"{fingerprint}.parquet" not in listed or self._read("published", fingerprint) != key.encode()
+
+        plans = self.plans()
+        return [plan.sequence for plan in compress(plans, self._each(is_behind, plans))]
 
     def mark_published(self, sequence: Sequence, key: str) -> None:
         self._write("published", sequence.fingerprint, key.encode())
@@ -139,6 +164,11 @@ class Work:
         self._file("published", sequence.fingerprint).remove()
         for table in tables:
             (self.run.root / table / f"{sequence.fingerprint}.parquet").remove()
+
+    def retire(self, sequence: Sequence) -> None:
+        """Without its plan, a sequence that has left the run is not brought back by a job that is still running."""
+        self._file("plans", sequence.fingerprint).remove()
+        self.unpublish(sequence, reversed(MINED_TABLES))
 
     def input_problems(self) -> list[InputProblem]:
         """Files that could not even be planned, and have not changed since."""

@@ -11,11 +11,10 @@ from trackmine.store.work import Work
 
 @dataclass
 class WriteTables(beam.PTransform):
-    """Stitches each (fingerprint, publication key) and writes its sequence's file of every table."""
+    """Stitches the sequence of each fingerprint, and writes its file of every table."""
 
     work: Work
     settings: MiningSettings
 
-    def expand(self, sequences: beam.PCollection) -> beam.PCollection:
-        work, settings = self.work, self.settings
-        return sequences | beam.MapTuple(lambda name, key: publish(work.assigned_plan(name), key, work, settings))
+    def expand(self, fingerprints: beam.PCollection) -> beam.PCollection:
+        return fingerprints | beam.Map(publish, self.work, self.settings)

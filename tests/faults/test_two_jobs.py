@@ -1,0 +1,58 @@
+"""The job of a killed launcher lives on, and publishes a sequence while the next command does."""
+
+import pytest
+
+import trackmine
+from tests.faults.mining import tables
+from trackmine.mining.publishing import publish
+from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.tables import MINED_TABLES
+from trackmine.store.work import Work
+
+# Before it reads a shard, as its files are about to appear, and once they have.
+MOMENTS = ["result", "unpublish", "mark_published"]
+
+
+def publish_with_a_pause(work, moment, meanwhile):
+    waiting = [meanwhile]
+
+    def paused(self, *arguments):
+        if waiting:
+            waiting.pop()()
+        return getattr(Work, moment)(self, *arguments)
+
+    publish_on(type("PausedWork", (Work,), {moment: paused})(work.run))
+    assert not waiting
+
+
+def publish_on(work):
+    manifest = work.run.manifest
+    publish(manifest.sequences[0].fingerprint, work, MiningSettings.parse(manifest.settings))
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_job_that_started_from_fewer_shards_does_not_undo_a_later_one(mined, expected, moment):
+    work = Work(trackmine.open_run(mined))
+    mark = mined / "work/done" / work.plans()[0].spans[1].digest
+    aside = mark.rename(mined / "aside")
+
+    def mine_the_rest():
+        aside.rename(mark)
+        publish_on(work)
+
+    publish_with_a_pause(work, moment, mine_the_rest)
+    assert tables(mined) == expected
+    assert not work.unpublished()
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_job_does_not_bring_back_a_recording_that_was_replaced_meanwhile(mined, moment):
+    work = Work(trackmine.open_run(mined))
+    publish_with_a_pause(work, moment, lambda: work.retire(work.run.manifest.sequences[0]))
+    assert tables(mined) == {name: [] for name in MINED_TABLES}
+
+
+def test_tracks_that_a_dying_job_took_away_are_restored_in_spite_of_anothers_marker(clip, mined, expected):
+    (mined / "tracks" / f"{trackmine.open_run(mined).manifest.sequences[0].fingerprint}.parquet").unlink()
+    assert trackmine.mine(clip, mined).published == ["street"]
+    assert tables(mined) == expected
