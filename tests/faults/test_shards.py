@@ -2,18 +2,23 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import permutations
 
 import pytest
 
 import trackmine
-from tests.faults.mining import CHEAP, attempt, sabotage, shards, tables
-from tests.recordings import panning, write_video
+from tests.faults.mining import CHEAP, FRAMES, attempt, sabotage, shards, tables
+from tests.recordings import panning, write_images, write_video
+from trackmine.files import Location
 from trackmine.mining.pool import close_pool, shared_pool
 from trackmine.mining.supervised import mine_supervised
 from trackmine.schemas.jobs import MiningJob
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.shards import Shard, ShardReport
+from trackmine.sources.faults import Unusable
+from trackmine.sources.prober import Prober
+from trackmine.sources.video_probe import describe_video
 from trackmine.store.work import Work
 
 
@@ -27,6 +32,26 @@ def test_a_file_that_crashes_the_decoder_costs_that_file_alone(clip, expected, t
     assert "crashes_at_once.mp4: crashed the decoder (SIGSEGV)" in said
     assert "crashes_later.mp4: from 0.0 to 0.4 s, its worker died of SIGSEGV" in said
     assert tables(tmp_path / "run") == expected
+
+
+def test_a_picture_that_crashes_the_decoder_costs_that_frame_alone(tmp_path):
+    write_images(tmp_path / "input/folder", panning(4))
+    (tmp_path / "input/folder/0.png").rename(tmp_path / "input/folder/0 fatal.png")
+    lone = shutil.copy(tmp_path / "input/folder/1.png", tmp_path / "input/fatal.png")
+    command = ["mine", tmp_path / "input/folder", lone, "--out", tmp_path / "run", "--workers", 1, *CHEAP]
+    status, said = attempt(*command, env=sabotage(CRASH_DECODER="1"))
+    assert status == 1 and "Mined 3 frames" in said and "Traceback" not in said, said
+    assert all(f"{name}fatal.png: crashed the decoder (SIGSEGV)" in said for name in ("input/", "folder/0 "))
+    assert [row["frame"] for row in tables(tmp_path / "run")["frames"]] == [1, 2, 3]
+
+
+def test_a_crash_while_planning_costs_one_file_on_a_system_that_cannot_fork(clip, tmp_path, monkeypatch):
+    for name, value in sabotage(CRASH_DECODER="1").items():
+        monkeypatch.setenv(name, value)
+    with closing(Prober(may_fork=False)) as prober:
+        with pytest.raises(Unusable, match="crashed the decoder"):
+            prober.call(describe_video, Location.of(shutil.copy(clip, tmp_path / "crashes_at_once.mp4")))
+        assert prober.call(describe_video, Location.of(clip)).expected_frames == FRAMES
 
 
 def test_one_shard_mined_twice_at_once_is_stored_once(clip, expected, mined):

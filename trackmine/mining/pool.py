@@ -37,6 +37,10 @@ class WorkerEnded(ShardFailed):
     """From outside or for want of work, so its shard is probably not to blame."""
 
 
+class WorkerCrashed(ShardFailed):
+    """By a fault of its own, most likely in a decoder."""
+
+
 def default_workers(execution: ExecutionSettings) -> int:
     if (chosen := devices(execution.device)) != ["cpu"]:
         return len(chosen)
@@ -67,10 +71,11 @@ class Worker:
             self._answer(lambda share: None, patience=None)
             self._loaded = True
 
-    def mine(self, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
+    def mine(self, shard: Shard, progress: Callable[[float], None], has_crashed: bool) -> tuple[bytes, ShardReport]:
+        """For a shard that `has_crashed` a worker, each picture is first tried in yet another process."""
         self.wait_for_models()
         with suppress(OSError):
-            self._connection.send(shard)
+            self._connection.send((shard, has_crashed))
         return self._answer(progress, self._stall_seconds)
 
     def stop(self) -> None:
@@ -95,7 +100,7 @@ class Worker:
 
     def _death(self) -> ShardFailed:
         code = self.process.wait()
-        kind = WorkerEnded if -code in (0, signal.SIGKILL, signal.SIGTERM) else ShardFailed
+        kind = WorkerEnded if -code in (0, signal.SIGKILL, signal.SIGTERM) else WorkerCrashed
         if code < 0:
             hint = "; if memory ran out, try fewer --workers" if -code == signal.SIGKILL else ""
             return kind(f"its worker died of {signal.Signals(-code).name}{hint}")
@@ -121,9 +126,7 @@ class WorkerPool:
         """Mine on the first worker that is free. Any number of threads may call this."""
         index = self._turns.take(shard.span.expected_frames)
         try:
-            with suppress(WorkerEnded):
-                return self._living(index).mine(shard, progress)
-            return self._living(index).mine(shard, progress)
+            return self._mine_or_retry(index, shard, progress)
         except ShardFailed:
             if self._closed:
                 raise InterruptedError("mining was stopped") from None
@@ -133,6 +136,17 @@ class WorkerPool:
             raise
         finally:
             self._turns.give_back(index)
+
+    def _mine_or_retry(self, index: int, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
+        try:
+            try:
+                return self._living(index).mine(shard, progress, has_crashed=False)
+            except WorkerEnded:
+                return self._living(index).mine(shard, progress, has_crashed=False)
+        except WorkerCrashed:
+            if shard.sequence.kind == "video":  # all of the shard is in the one file
+                raise
+            return self._living(index).mine(shard, progress, has_crashed=True)
 
     def _living(self, index: int) -> Worker:
         if not self._closed and self._workers[index].process.poll() is not None:

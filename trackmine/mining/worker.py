@@ -7,6 +7,7 @@ It answers each request with any number of ("progress", share) and ("note", text
 import logging
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -19,6 +20,8 @@ from trackmine.mining.shard import ShardMiner
 from trackmine.models.remote import fetch_weights
 from trackmine.schemas.jobs import MiningJob
 from trackmine.schemas.shards import Shard, ShardReport
+from trackmine.sources.pictures import tried_apart
+from trackmine.sources.prober import Prober
 
 GPU_WORKER_THREADS = 4
 IDLE_SECONDS = 120  # a cluster's workers outlive the job, and nothing tells them that it is over
@@ -35,9 +38,10 @@ def serve(parent: Connection) -> None:
         return
     parent.send(("done", None))
     while parent.poll(IDLE_SECONDS):
-        shard = parent.recv()
+        shard, has_crashed = parent.recv()
         try:
-            parent.send(("done", _mine(shard, models, job, lambda share: parent.send(("progress", share)))))
+            with tried_apart(Prober(may_fork=False)) if has_crashed else nullcontext():
+                parent.send(("done", _mine(shard, models, job, lambda share: parent.send(("progress", share)))))
         except TrackmineError as error:
             parent.send(("fatal" if isinstance(error, StorageError) else "error", str(error)))
 

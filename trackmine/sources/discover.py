@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
+from functools import partial
 from glob import has_magic
 from pathlib import PurePosixPath
 
@@ -16,9 +16,11 @@ from trackmine.sources.kinds import open_source
 from trackmine.sources.listing import VIDEO_SUFFIXES, is_folder, is_mask, suffix
 from trackmine.sources.masks import find_mask, pack_mask, read_mask
 from trackmine.sources.patterns import expand
+from trackmine.sources.pictures import tried_apart
 from trackmine.sources.prober import Prober
 from trackmine.sources.rig_pairs import join_rigs
 from trackmine.sources.source import frame_size
+from trackmine.sources.video_probe import describe_video
 from trackmine.sources.walk import Found, Walk, real_path
 
 _WANTED = "give a video, a folder of images, a KITTI drive or split, a RobotCar traversal, or a folder of these"
@@ -36,17 +38,18 @@ def find_sequences(
         _existing(getattr(settings, name), name)
         for name in ("ignore_mask", "camera_models", "stereo_right", "stereo_calibration")
     )
-    if mask:
-        read_mask(mask)
-    with closing(Prober()) as prober:
-        walk = Walk(settings.fps, models, {real_path(where) for where in (exclude, mask) if where}, prober.describe)
+    with tried_apart(Prober()) as prober:
+        if mask:
+            read_mask(mask)
+        excluded = {real_path(where) for where in (exclude, mask) if where}
+        walk = Walk(settings.fps, models, excluded, partial(prober.call, describe_video))
         found = list(_search(inputs, walk))
         right = _right_camera(right_input, walk) if right_input else None
-    found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
-    found = [*_problems(found), *(_with_mask(sequence, mask) for sequence in _distinct(_sequences(found)))]
-    sequences, problems = _sequences(found), _problems(found)
-    if unreadable := _unless_any_is_readable(sequences):
-        sequences, problems = [], problems + unreadable
+        found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
+        found = [*_problems(found), *(_with_mask(sequence, mask) for sequence in _distinct(_sequences(found)))]
+        sequences, problems = _sequences(found), _problems(found)
+        if unreadable := _unless_any_is_readable(sequences):
+            sequences, problems = [], problems + unreadable
     if not sequences:
         named = [f"{problem.uri}: {problem.cause}" for problem in problems[:_NAMED_PROBLEMS]]
         more = [f"and {len(problems) - len(named)} more"] if len(problems) > len(named) else []

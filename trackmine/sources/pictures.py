@@ -1,6 +1,9 @@
 """Image files as upright 8-bit arrays."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 
 import cv2
 import numpy as np
@@ -9,8 +12,21 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from trackmine.files import Location
 from trackmine.sources.faults import Unusable, check_size, too_large
 from trackmine.sources.frame import Size
+from trackmine.sources.prober import Prober
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_prober: ContextVar[Prober | None] = ContextVar("prober", default=None)
+
+
+@contextmanager
+def tried_apart(prober: Prober) -> Iterator[Prober]:
+    """Within it, each picture is first decoded by this prober, and is `Unusable` if that crashes."""
+    token = _prober.set(prober)
+    try:
+        with closing(prober):
+            yield prober
+    finally:
+        _prober.reset(token)
 
 
 def read_picture(file: Location) -> np.ndarray:
@@ -23,6 +39,16 @@ def read_picture(file: Location) -> np.ndarray:
 
 def open_picture(file: Location) -> Image.Image:
     """Decoded and turned upright. Its size is checked before any memory is spent on it."""
+    if prober := _prober.get():
+        prober.call(_try_decoding, file)
+    return _decode(file)
+
+
+def _try_decoding(file: Location) -> None:
+    _decode(file)
+
+
+def _decode(file: Location) -> Image.Image:
     try:
         if not file.filesystem.size(file.path):
             raise UnidentifiedImageError

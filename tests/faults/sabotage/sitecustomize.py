@@ -4,7 +4,11 @@ import os
 import resource
 import signal
 import sys
+from importlib import import_module
 from itertools import count
+from pathlib import Path
+
+MINES = "trackmine.mining.worker" in sys.orig_argv
 
 
 def die_before_a_file_appears(place, number):
@@ -17,22 +21,42 @@ def die_before_a_file_appears(place, number):
     sys.addaudithook(hook)
 
 
-def crash_the_decoder(names):
-    import av
-
-    really_open = av.open
-
+def crashing(really_open, names):
     def crashing_open(source, *arguments, **named):
-        if any(name in str(source) for name in names):
+        if any(name in str(getattr(source, "path", source)) for name in names):
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             signal.raise_signal(signal.SIGSEGV)
         return really_open(source, *arguments, **named)
 
-    av.open = crashing_open
+    return crashing_open
+
+
+def crash_the_decoders():
+    import av
+    from PIL import Image
+
+    av.open = crashing(av.open, ["crashes_at_once"] + ["crashes_later"] * MINES)
+    Image.open = crashing(Image.open, ["fatal.png"])
+
+
+def note_each_model_that_is_loaded(log):
+    import trackmine.models  # noqa: F401 (it turns OpenVINO's telemetry off)
+
+    core = import_module("openvino").Core
+    really_read = core.read_model
+
+    def read_model(self, path):
+        with log.open("a") as notes:
+            print(path.name.partition("-")[0], file=notes)
+        return really_read(self, path)
+
+    core.read_model = read_model
 
 
 if moment := os.environ.get("DIE_AT"):
     place, number = moment.split()
     die_before_a_file_appears(place, int(number))
 if os.environ.get("CRASH_DECODER"):
-    crash_the_decoder(["crashes_at_once"] + ["crashes_later"] * ("trackmine.mining.worker" in sys.orig_argv))
+    crash_the_decoders()
+if MINES and (log := os.environ.get("NOTE_LOADS")):
+    note_each_model_that_is_loaded(Path(log))
