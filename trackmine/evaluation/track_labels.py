@@ -8,6 +8,7 @@ import numpy as np
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
+from trackmine.store.user_csv import read_user_text
 
 DONT_CARE = "dontcare"
 DISTRACTOR = "distractor"  # MOT's people who are neither to be found nor to be blamed for
@@ -36,12 +37,7 @@ class TrackLabels(TrackedBoxes):
 
 
 def read_track_labels(file: Location) -> TrackLabels:
-    try:
-        text = file.read_bytes().decode("utf-8-sig")
-    except (FileNotFoundError, IsADirectoryError):
-        raise TrackmineError(f"{file}: there is no such file") from None
-    except UnicodeDecodeError:
-        raise TrackmineError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    text = read_user_text(file)
     lines = [(number, line.strip().rstrip(",;")) for number, line in enumerate(text.splitlines(), 1)]
     lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
     if lines and lines[0][1].casefold().startswith("frame"):

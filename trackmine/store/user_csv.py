@@ -25,18 +25,21 @@ def as_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+def read_user_text(location: Location) -> str:
+    try:
+        return location.read_bytes().decode("utf-8-sig")
+    except (FileNotFoundError, IsADirectoryError):
+        raise TrackmineError(f"{location}: there is no such file") from None
+    except UnicodeDecodeError:
+        raise TrackmineError(f'{location} is not UTF-8 text; save it as UTF-8, or as "CSV UTF-8"') from None
+
+
 def read_user_csv(location: Location, required_columns: Sequence[str]) -> list[Row]:
     """The rows of a file, as trimmed text. An empty cell is "", and columns are spelt like `track_id`.
 
     The header is the first row that has the required columns, under whichever separator gives one.
     """
-    try:
-        text = location.read_bytes().decode("utf-8-sig")
-    except (FileNotFoundError, IsADirectoryError):
-        raise TrackmineError(f"{location}: there is no such file") from None
-    except UnicodeDecodeError:
-        raise TrackmineError(f'{location} is not UTF-8 text; save it as "CSV UTF-8"') from None
-    fault = ""
+    text, fault = read_user_text(location), ""
     for separator in _SEPARATORS:
         lines = _lines(location, text, separator)
         try:
