@@ -1,4 +1,7 @@
 import json
+import os
+import socket
+import sys
 import threading
 from functools import partial
 from http.client import HTTPConnection
@@ -131,6 +134,22 @@ def test_requests_that_are_not_the_pages_own_are_refused(run, url):
         assert status("/api/edit", body, Origin=own) == 400
     assert edited(run) == {}
     assert status("/api/edit", JUNK, Origin=own) == 200
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can act as another user")
+@pytest.mark.parametrize(("all_users", "status", "names"), [(False, 403, {}), (True, 200, {"a0": "junk"})])
+def test_another_user_of_the_machine_is_let_in_only_on_request(run, all_users, status, names):
+    with trackmine.review(run, all_users=all_users) as url:
+        connection = HTTPConnection(urlsplit(url).netloc)
+        os.seteuid(65534)
+        try:
+            connection.sock = socket.socket()  # it belongs to whoever made it
+        finally:
+            os.seteuid(0)
+        connection.sock.connect((connection.host, connection.port))
+        connection.request("POST", "/api/edit", JUNK, {"Origin": url.rstrip("/")})
+        assert connection.getresponse().status == status
+    assert edited(run) == names
 
 
 def test_a_cluster_means_what_the_page_shows_after_the_run_is_clustered_again(run, url):

@@ -21,7 +21,7 @@ def review(run: PathOrUrl | Run, **settings: Any) -> Iterator[str]:
     """Serve the editable gallery on loopback while the `with` block runs, and give its address."""
     chosen, opened = ReviewSettings.parse(settings), open_run(run)
     require_one_embedder(opened)
-    with ReviewServer(chosen.port) as server, opened.connect() as connection:
+    with ReviewServer(chosen.port, chosen.all_users) as server, opened.connect() as connection:
         server.session, server.video = Session(opened, Catalogue(connection)), opened.root / FOLDER / VIDEO
         with shelve_crops(connection) as server.shelf:
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()

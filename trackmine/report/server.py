@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
+from trackmine.report.peers import is_stranger
 from trackmine.report.pictures import CropShelf
 from trackmine.report.session import EditRequest, Session
 
@@ -48,12 +49,13 @@ class ReviewServer(socketserver.ThreadingTCPServer):
     shelf: CropShelf
     video: Location
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, all_users: bool) -> None:
         try:
             super().__init__((HOST, port), _Handler)
         except OSError as error:
             raise TrackmineError(f"port {port} cannot be used ({error.strerror}); choose another --port") from None
-        self.url = f"http://{HOST}:{self.server_address[1]}/"
+        self.address, self.all_users = (HOST, self.server_address[1]), all_users
+        self.url = f"http://{HOST}:{self.address[1]}/"
         self.session_lock, self.shelf_lock = threading.Lock(), threading.Lock()
 
 
@@ -63,6 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
+        self._is_admitted = self.server.all_users or not is_stranger(self.client_address, self.server.address)
         with suppress(ConnectionError):  # a browser drops the requests of pictures that it no longer shows
             super().handle()
 
@@ -84,6 +87,8 @@ class _Handler(BaseHTTPRequestHandler):
         """A line for each picture would bury the address."""
 
     def _checked_reply(self) -> Reply:
+        if not self._is_admitted:
+            return _json({"error": "this review is another user's; they can give --all-users"}, HTTPStatus.FORBIDDEN)
         host = self.headers.get("Host", "")
         # A browser names the page that sends a POST in `Origin`, and no page can set that header.
         if not _OWN_HOST.fullmatch(host) or (self.command == "POST" and self.headers["Origin"] != f"http://{host}"):
