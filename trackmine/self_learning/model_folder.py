@@ -15,8 +15,8 @@ from safetensors.numpy import load, save
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.models.engine import Engine
+from trackmine.models.remote import fetch_weights
 from trackmine.models.trunk import Trunk
-from trackmine.models.weights import find_weights
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.settings.self_learning import LearningSettings
 from trackmine.self_learning.camera import Camera
@@ -43,11 +43,11 @@ class Card(BaseModel):
 
     @classmethod
     def new(cls, label: str, settings: LearningSettings) -> Card:
-        backbone = find_weights(settings.backbone).version if settings.features == "network" else None
+        backbone = fetch_weights(settings.backbone).version if settings.features == "network" else None
         return cls(label=label, settings=settings, backbone=backbone)
 
     def features(self, engine: Engine) -> Features:
-        weights = find_weights(self.backbone.id, self.backbone.revision) if self.backbone else None
+        weights = fetch_weights(self.backbone.id, self.backbone.revision) if self.backbone else None
         return Features(self.settings.feature_pixels, Trunk(weights, engine) if weights else None)
 
 
