@@ -29,7 +29,8 @@ def open_filesystem(protocol: str) -> fsspec.AbstractFileSystem:
         if protocol in ("s3", "s3a"):
             return _s3()(use_listings_cache=False, default_block_size=READ_AHEAD)
         if protocol in ("gs", "gcs"):
-            return _gcs()(use_listings_cache=False, block_size=READ_AHEAD)
+            # Its own kind of cache reads far ahead, in tasks that print complaints when the command ends.
+            return _gcs()(use_listings_cache=False, block_size=READ_AHEAD, cache_type="readahead")
     except ImportError:
         extra = "s3" if protocol.startswith("s3") else "gcs"
         raise ImportError(
