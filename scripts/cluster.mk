@@ -1,4 +1,4 @@
-# The tests on real engines and storage. pytest starts every server on loopback, and stops it.
+# The tests on real engines and storage, and all the faults. pytest starts every server on loopback, and stops it.
 # The extras go into environments laid over the main one: with Google's clients installed, Beam is slower to import.
 
 MAMBA ?= micromamba
@@ -9,14 +9,15 @@ site_packages = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 .PHONY: test-cluster
 
-test-cluster: install $(CLUSTER)/servers/bin/weed $(CLUSTER)/engines/installed $(CLUSTER)/dataflow/installed
-	PATH="$(abspath $(CLUSTER))/servers/bin:$$PATH" $(CLUSTER)/engines/bin/python -m pytest -m cluster \
-		tests/cluster tests/faults --ignore tests/cluster/test_dataflow.py
-	$(CLUSTER)/dataflow/bin/python -m pytest -m cluster tests/cluster/test_dataflow.py
+test-cluster: install $(CLUSTER)/servers/bin/bwrap $(CLUSTER)/engines/installed $(CLUSTER)/dataflow/installed
+	PATH="$(abspath $(CLUSTER))/servers/bin:$$PATH" $(CLUSTER)/engines/bin/python -m pytest -v -m '' \
+		tests/cluster tests/faults tests/formats --ignore tests/cluster/test_dataflow.py
+	$(CLUSTER)/dataflow/bin/python -m pytest -v -m cluster tests/cluster/test_dataflow.py
 
-$(CLUSTER)/servers/bin/weed:
+$(CLUSTER)/servers/bin/bwrap:
 	@command -v $(MAMBA) >/dev/null || { echo "Install micromamba, or give MAMBA=conda or MAMBA=mamba" >&2; exit 1; }
-	$(MAMBA) create --quiet --yes --prefix "$(abspath $(CLUSTER))/servers" --override-channels --channel conda-forge seaweedfs
+	$(MAMBA) create --quiet --yes --prefix "$(abspath $(CLUSTER))/servers" --override-channels --channel conda-forge \
+		seaweedfs bubblewrap
 
 $(CLUSTER)/%/installed: pyproject.toml | install
 	$(BIN)/python -m venv --without-pip $(@D)

@@ -1,4 +1,4 @@
-"""Beam's own job service, or its external worker pool: `python beam_servers.py jobs|workers PORT`.
+"""Beam's own job service, or its external worker pool: `python beam_servers.py jobs|workers PORT [POOL...]`.
 
 Both would listen on every interface, and have no option against it.
 """
@@ -6,8 +6,11 @@ Both would listen on every interface, and have no option against it.
 import socket
 import sys
 import threading
+from itertools import cycle
 
+from apache_beam.portability.api import beam_job_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.portability.fn_api_runner.worker_handlers import ExternalWorkerHandler
 from apache_beam.runners.portability.local_job_service import BeamJob, LocalJobServicer
 from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 from grpc._server import _Server
@@ -17,9 +20,21 @@ class JobOnTwoWorkers(BeamJob):
     """The service's own kind of job asks the pool for one worker, whatever the options say."""
 
     def _invoke_runner(self):
+        self.set_state(beam_job_api_pb2.JobState.RUNNING)
         runner = FnApiRunner(provision_info=self._provision_info)
         runner._num_workers = 2
         return runner.run_via_runner_api(self._pipeline_proto, self.pipeline_options())
+
+
+def start_workers_on(pools):
+    """To each of Flink's TaskManagers, the job's one address means the pool beside it. Here they have a port each."""
+    start, turns = ExternalWorkerHandler.start_worker, cycle(pools)
+
+    def start_on_the_next(handler):
+        handler._external_payload.endpoint.url = f"127.0.0.1:{next(turns)}"
+        start(handler)
+
+    ExternalWorkerHandler.start_worker = start_on_the_next
 
 
 if __name__ == "__main__":
@@ -28,6 +43,7 @@ if __name__ == "__main__":
     socket.getfqdn = lambda name="": "127.0.0.1"  # by which the workers are told to call back
     role, port = sys.argv[1], int(sys.argv[2])
     if role == "jobs":
+        start_workers_on(sys.argv[3:])
         (server := LocalJobServicer(beam_job_type=JobOnTwoWorkers)).start_grpc_server(port)
     else:
         _, server = BeamFnExternalWorkerPoolServicer.start(use_process=True, port=port)

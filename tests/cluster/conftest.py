@@ -6,6 +6,7 @@ import uuid
 import fsspec
 import pytest
 
+from tests.cluster.dask_cluster import DaskCluster
 from tests.cluster.services import Service, free_ports
 from tests.faults.conftest import clip, expected, reference  # noqa: F401
 from trackmine.files import Location
@@ -68,15 +69,34 @@ def gcs_emulator(no_cloud, tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def s3(seaweedfs, clip):  # noqa: F811
     """A folder that holds `videos/street.mp4`."""
     return _with_clip("s3", clip)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def gs(gcs_emulator, clip):  # noqa: F811
     return _with_clip("gs", clip)
+
+
+@pytest.fixture(scope="module", params=["s3", "gs"])
+def bucket(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def dask_cluster(s3, tmp_path_factory):
+    with DaskCluster() as cluster:
+        yield cluster.start(tmp_path_factory.mktemp("dask"), s3)
+
+
+@pytest.fixture
+def dask(dask_cluster):
+    """With two idle workers, whatever the last test did to them."""
+    dask_cluster.revive()
+    dask_cluster.wait_until_idle()
+    return dask_cluster
 
 
 def _with_clip(protocol, file):

@@ -9,7 +9,8 @@ from contextlib import suppress
 
 import psutil
 
-from tests.faults.mining import PATIENCE, kill_tree
+from tests.cluster.machines import HOME, bake_weights, on_a_machine
+from tests.faults.mining import PATIENCE, kill_tree, sabotage
 
 
 def free_ports(count):
@@ -21,18 +22,16 @@ def free_ports(count):
 
 
 class Service:
-    """It has a working folder and a temporary folder of its own."""
+    """It has a machine of its own, whose disk is the folder `home`."""
 
-    def __init__(self, folder, command, port=None, env=None):
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._command, self._port = folder, [str(word) for word in command], port
-        self._env = os.environ | {"TMPDIR": str(folder)} | (env or {})
+    def __init__(self, home, command, port=None, env=None):
+        home.mkdir(parents=True, exist_ok=True)
+        self.home, self._command, self._port = home, on_a_machine(home, command), port
+        self._env = os.environ | (env or {})
 
     def start(self):
-        with (self._folder / "log").open("ab") as log:
-            self.process = psutil.Popen(
-                self._command, stdout=log, stderr=subprocess.STDOUT, cwd=self._folder, env=self._env
-            )
+        with (self.home / "log").open("ab") as log:
+            self.process = psutil.Popen(self._command, stdout=log, stderr=subprocess.STDOUT, env=self._env)
 
     def wait_until(self, condition):
         deadline = time.monotonic() + PATIENCE
@@ -41,7 +40,7 @@ class Service:
             time.sleep(0.3)
 
     def log(self):
-        return (self._folder / "log").read_text(errors="replace")
+        return (self.home / "log").read_text(errors="replace")
 
     def stop(self):
         kill_tree(self.process)
@@ -72,3 +71,16 @@ class Service:
     def _require_loopback(self):
         for address in self._listening():
             assert ipaddress.ip_address(address.ip.removeprefix("::ffff:")).is_loopback, (self._command, address)
+
+
+class WorkerMachine(Service):
+    """It has the default models, and a decoder that crashes on the files that are named for it."""
+
+    def __init__(self, home, command, port=None, env=None):
+        super().__init__(home, command, port, sabotage(CRASH_DECODER="1", NOTE_LOADS=f"{HOME}/loads") | (env or {}))
+        (home / "loads").touch()
+        bake_weights(home)
+
+    def loads(self):
+        """A network's name for each time that it was read from the disk."""
+        return (self.home / "loads").read_text().split()

@@ -1,59 +1,60 @@
-"""A Dask scheduler and two worker processes, which meet the launcher only on an S3 server."""
+"""Mining on a Dask cluster."""
 
 import json
-import sys
-from contextlib import ExitStack
+import os
+import shutil
+import signal
+import subprocess
 
 import pytest
 
-from tests.cluster.services import Service, free_ports
-from tests.faults.mining import CHEAP, FRAMES, attempt, model_processes, shards, started, succeed, tables, wait_for
+from tests.faults.mining import FRAMES, SHARDS, attempt, shards, succeed, tables
+from trackmine.models.conversion import cache_folder
+from trackmine.models.weights import find_weights
 
 pytestmark = pytest.mark.cluster
 
-QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+def test_dask_mines_the_local_runners_tracks_on_both_workers_which_load_each_model_once(dask, s3, expected):
+    for run in (s3 / "run", s3 / "again"):
+        said = succeed(*dask.mine(run))
+        assert f"Mining: {FRAMES} of {FRAMES} frames" in said and f"Mined {FRAMES} frames" in said
+        assert tables(run.uri) == expected
+    for worker in dask.workers:
+        assert "Detector" in worker.loads() and len(worker.loads()) == len(set(worker.loads()))
 
 
-@pytest.fixture(scope="module")
-def dask(s3, tmp_path_factory):
-    folder, [port] = tmp_path_factory.mktemp("dask"), free_ports(1)
-    program, address = [sys.executable, "-m", "dask"], f"tcp://127.0.0.1:{port}"
-    with ExitStack() as stack:
-        scheduler = stack.enter_context(Service(folder, [*program, "scheduler", "--port", port, *QUIET], port))
-        command = [*program, "worker", address, "--nthreads", 1, "--no-nanny", *QUIET]
-        workers = [stack.enter_context(Service(folder / name, command)) for name in "ab"]
-        scheduler.wait_until(lambda: all("Registered to" in worker.log() for worker in workers))
-        yield ["--runner", "DaskRunner", "--dask_client_address", address], workers
+def test_dask_workers_share_no_disk_with_the_launcher_or_with_each_other(dask, clip):
+    for path in (clip, cache_folder(), find_weights("facebook/detr-resnet-50").folder, *(w.home for w in dask.workers)):
+        assert os.path.exists(path) and not any(dask.client.run(os.path.exists, str(path)).values())  # noqa: PTH110
+    first, second = dask.client.nthreads()
+    places = "~/mark ./mark ~/.cache/trackmine/mark ~/.cache/huggingface/mark /tmp/mark /dev/shm/mark"
+    dask.client.run(subprocess.getoutput, f"touch {places}", workers=[first])
+    seen = dask.client.run(subprocess.getoutput, f"ls {places} 2>/dev/null | wc -l")
+    assert seen == {first: "6", second: "0"}
 
 
-@pytest.fixture(scope="module")
-def first_job(dask, s3):
-    return succeed("mine", s3 / "videos", "--out", s3 / "run", *CHEAP, *dask[0])
+def test_dask_job_is_cancelled_by_ctrl_c_and_the_same_command_carries_on(dask, s3, expected):
+    with dask.job_with_two_shards_in_hand(run := s3 / "cancelled") as launcher:
+        launcher.send_signal(signal.SIGINT)
+        status, said = launcher.finish()
+    assert status == 130 and "interrupted" in said and "Traceback" not in said, said
+    dask.wait_until_idle()
+    assert len(shards(run.uri, "done")) == 2 < SHARDS
+    assert "Waiting" not in succeed(*dask.mine(run))
+    assert tables(run.uri) == expected
 
 
-def test_dask_mines_the_local_runners_tracks_on_both_workers(dask, s3, first_job, expected):
-    assert tables(f"{s3}/run") == expected
-    assert f"Mining: {FRAMES} of {FRAMES} frames" in first_job
-    assert [len(model_processes(worker.process)) for worker in dask[1]] == [1, 1]
+def test_dask_workers_get_a_local_model_through_the_run(dask, s3, expected, tmp_path):
+    model = shutil.copytree(find_weights("facebook/dinov2-small").folder, tmp_path / "embedder")
+    succeed(*dask.mine(s3 / "shipped", "--embedder", model))
+    assert tables(f"{s3}/shipped") == expected
 
 
-def test_dask_loses_nothing_with_a_worker_and_the_other_keeps_its_models(dask, s3, first_job, expected):
-    flags, (victim, survivor) = dask
-    [stuck], loaded = model_processes(victim.process), model_processes(survivor.process)
-    stuck.suspend()  # so that it dies with a shard in hand
-    with started("mine", s3 / "videos", "--out", s3 / "again", *CHEAP, *flags) as process:
-        wait_for(lambda: shards(f"{s3}/again", "done"), process)
-        victim.stop()
-        status, said = process.finish()
-    assert status == 0, said
-    assert tables(f"{s3}/again") == expected
-    assert model_processes(survivor.process) == loaded
-
-
-def test_dask_workers_get_a_local_model_through_the_run_and_report_that_it_is_broken(dask, s3, tmp_path):
+def test_dask_workers_report_a_model_that_they_cannot_load(dask, s3, tmp_path):
     (tmp_path / "config.json").write_text("not JSON")
     (tmp_path / "model.safetensors").write_text("not tensors")
-    status, said = attempt("mine", s3 / "videos", "--out", s3 / "broken", "--oracle", tmp_path, *CHEAP, *dask[0])
+    status, said = attempt(*dask.mine(s3 / "broken", "--oracle", tmp_path))
     assert status == 1 and "the job on DaskRunner failed: cannot load the model" in said, said
     assert "Traceback" not in said and str(tmp_path) not in said
     revision = json.loads((s3 / "broken/manifest.json").read_bytes())["models"]["oracle"]["revision"]

@@ -1,51 +1,61 @@
-"""The path that Flink and Spark take: a job service, and an external pool that starts a process for each worker."""
+"""The path that Flink and Spark take: a job service, and an external worker pool on each of two machines."""
 
 import os
+import signal
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
+import grpc
 import pytest
+from apache_beam.portability.api import beam_job_api_pb2 as jobs_api
+from apache_beam.portability.api import beam_job_api_pb2_grpc as jobs_grpc
 
-from tests.cluster.services import Service, free_ports
-from tests.faults.mining import CHEAP, FRAMES, model_processes, started, tables, wait_for
-from trackmine.errors import TrackmineError
-from trackmine.files import Location
-from trackmine.pipeline.graphs import publishing_graph
-from trackmine.pipeline.runners import Runner
-from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.store.run import Run
-from trackmine.store.work import Work
+from tests.cluster.services import Service, WorkerMachine, free_ports
+from tests.faults.mining import CHEAP, FRAMES, attempt, started, succeed, tables, wait_for
 
 pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
 def portable(s3, tmp_path_factory):
-    folder, (jobs, workers) = tmp_path_factory.mktemp("portable"), free_ports(2)
+    folder, (jobs, *ports) = tmp_path_factory.mktemp("portable"), free_ports(3)
     program = [sys.executable, "-P", Path(__file__).with_name("beam_servers.py")]
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}  # the pool runs `python`
-    with (
-        Service(folder / "jobs", [*program, "jobs", jobs], jobs),
-        Service(folder / "workers", [*program, "workers", workers], workers, path) as pool,
-    ):
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}  # a pool runs `python`
+    with ExitStack() as stack:
+        stack.enter_context(Service(folder / "jobs", [*program, "jobs", jobs, *ports], jobs))
+        pools = [WorkerMachine(folder / str(port), [*program, "workers", port], port, path) for port in ports]
         flags = ["--runner=PortableRunner", f"--job_endpoint=127.0.0.1:{jobs}", "--environment_type=EXTERNAL"]
-        yield [*flags, f"--environment_config=127.0.0.1:{workers}"], pool
+        yield [*flags, f"--environment_config=127.0.0.1:{ports[0]}"], list(map(stack.enter_context, pools)), jobs
 
 
-def test_portable_job_service_mines_the_local_runners_tracks_in_two_processes(portable, s3, expected):
-    flags, pool = portable
-    with started("mine", s3 / "videos", "--out", s3 / "run", *CHEAP, *flags) as process:
-        wait_for(lambda: len({each.ppid() for each in model_processes(pool.process)}) == 2, process)
-        assert not model_processes(process)
-        status, said = process.finish()
-    assert status == 0 and f"Mining: {FRAMES} of {FRAMES} frames" in said, said
-    assert tables(f"{s3}/run") == expected
+def test_portable_job_service_mines_the_local_runners_tracks_on_two_machines(portable, s3, expected):
+    flags, pools, _ = portable
+    said = succeed("mine", s3 / "videos", "--out", s3 / "portable", *CHEAP, *flags)
+    assert f"Mining: {FRAMES} of {FRAMES} frames" in said
+    assert tables(f"{s3}/portable") == expected
+    for pool in pools:
+        assert "Detector" in pool.loads() and len(pool.loads()) == len(set(pool.loads()))
 
 
-def test_portable_job_service_reports_a_worker_that_cannot_see_the_run(portable, tmp_path):
-    work = Work(Run(Location.of(tmp_path / "on-another-machine")))
-    with pytest.raises(TrackmineError, match=r"^the job on PortableRunner failed: a worker cannot see") as raised:
-        Runner(portable[0], work.run.work).run(
-            lambda pipeline: publishing_graph(pipeline, [("sequence", "key")], MiningSettings(), work), 1
-        )
-    assert "Traceback" not in str(raised.value)
+def test_portable_job_service_reports_a_worker_that_cannot_see_the_run(portable, clip, tmp_path):
+    status, said = attempt("mine", clip, "--out", tmp_path, *CHEAP, *portable[0])
+    assert status == 1 and "the job on PortableRunner failed: a worker cannot see" in said, said
+    assert "Traceback" not in said
+
+
+def test_portable_job_is_cancelled_by_ctrl_c(portable, s3):
+    flags, _, port = portable
+    with (
+        grpc.insecure_channel(f"127.0.0.1:{port}") as channel,
+        started("mine", s3 / "videos", "--out", s3 / "interrupted", *CHEAP, *flags) as launcher,
+    ):
+
+        def states():
+            return [job.state for job in jobs_grpc.JobServiceStub(channel).GetJobs(jobs_api.GetJobsRequest()).job_info]
+
+        wait_for(lambda: jobs_api.JobState.RUNNING in states(), launcher)
+        launcher.send_signal(signal.SIGINT)
+        status, said = launcher.finish()
+        assert jobs_api.JobState.CANCELLED in states()
+    assert status == 130 and "Traceback" not in said, said

@@ -1,16 +1,13 @@
-"""Inputs, runs and models on SeaweedFS's S3 server, and on an emulator of Google Cloud Storage."""
+"""What is particular to buckets, on SeaweedFS's S3 server and on an emulator of Google Cloud Storage."""
 
-import json
 import time
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 
 import trackmine
-from tests.faults.mining import CHEAP, FRAMES, attempt, shards, started, succeed, tables, wait_for
+from tests.faults.mining import CHEAP, attempt, shards, started, tables, wait_for
 from tests.recordings import panning, write_images, write_kitti_drive, write_video
-from trackmine.cli.main import main
 from trackmine.models.remote import fetch_weights
 from trackmine.models.weights import find_weights
 from trackmine.schemas.settings.sources import SourceSettings
@@ -21,44 +18,6 @@ from trackmine.store.lock import mining_lock
 from trackmine.store.run import Run
 
 pytestmark = pytest.mark.cluster
-
-
-@pytest.fixture(scope="module", params=["s3", "gs"])
-def bucket(request):
-    return request.getfixturevalue(request.param)
-
-
-@pytest.fixture(scope="module")
-def run(bucket):
-    succeed("run", f"{bucket}/videos/*.mp4", "--out", bucket / "run", "--workers", 1, *CHEAP)
-    return trackmine.open_run(f"{bucket}/run")
-
-
-def command(*words):
-    assert main([str(word) for word in words]) == 0
-
-
-def test_a_run_in_a_bucket_has_the_tracks_of_one_on_a_disk(bucket, run, expected):
-    assert tables(run) == expected
-    assert b"<html" in (run.root / "report/index.html").read_bytes()
-    assert trackmine.mine(f"{bucket}/videos", run.root.uri).published == []
-
-
-def test_every_command_reads_and_writes_a_bucket(bucket, run, expected, capsys):
-    track = expected["tracks"][0]
-    command("status", run.root)
-    assert "3 done, 0 failed, 0 left" in capsys.readouterr().out
-    command("name", run.root, "bin", "--tracks", track["track_id"])
-    command("query", run.root, "FROM categories WHERE name = 'bin'", "--out", bucket / "bins.csv", "--format", "csv")
-    assert track["track_id"].encode() in (bucket / "bins.csv").read_bytes()
-    command("similar", run.root, track["track_id"])
-    command("embed", run.root)
-    [embeddings] = set((run.root / "embeddings").names()) - {"empty.parquet"}
-    command("cluster", run.root / "embeddings" / embeddings, "--out", bucket / "clusters.parquet")
-    command("export", run.root, "--category", "bin", "--split", "none", "--out", bucket / "coco")
-    files = bucket.filesystem.find((bucket / "coco").path)
-    [labels] = [json.loads(bucket.filesystem.cat_file(file)) for file in files if file.endswith(".json")]
-    assert len(labels["images"]) == sum(file.endswith(".jpg") for file in files) > 0
 
 
 def test_recordings_in_a_bucket_are_those_on_a_disk(bucket, tmp_path):
@@ -99,27 +58,16 @@ def test_s3_listing_goes_on_past_its_first_page(s3):
     assert shards(f"{s3}/paged", "done") == set(names)
 
 
-def test_s3_shard_reads_only_its_part_of_a_long_video(s3, tmp_path, monkeypatch):
-    from s3fs.core import S3File
-
+def test_a_shard_reads_only_its_part_of_a_long_video(bucket, tmp_path, monkeypatch):
     noise = np.random.default_rng(0).integers(0, 256, (180, 240, 3), np.uint8)
     video = write_video(tmp_path / "long.mov", [noise] * 480, codec="rawvideo", pixels="rgb24")
-    (s3 / "long.mov").write_bytes(video.read_bytes())
-    [sequence], _ = find_sequences([f"{s3}/long.mov"], SourceSettings())
-    fetched, fetch = [], S3File._fetch_range
-    monkeypatch.setattr(S3File, "_fetch_range", lambda file, a, b: fetched.append(b - a) or fetch(file, a, b))
+    (bucket / "long.mov").write_bytes(video.read_bytes())
+    [sequence], _ = find_sequences([f"{bucket}/long.mov"], SourceSettings())
+    with (bucket / "long.mov").open() as handle:
+        fetched, fetch = [], type(handle)._fetch_range
+    monkeypatch.setattr(type(handle), "_fetch_range", lambda file, a, b: fetched.append(b - a) or fetch(file, a, b))
     assert len(list(read_span(sequence, plan_spans(sequence, 1, 0)[30]))) == 10
     assert 10 * noise.nbytes <= sum(fetched) < video.stat().st_size / 5
-
-
-def test_s3_holds_a_trained_model_and_detections(s3, reference):
-    quick = ["--steps", 1, "--batch", 1, "--enlarge", 0.2, "--max-frames", 2, "--min-track-score", 0]
-    succeed("train", reference[1], "--out", s3 / "model", *quick)
-    assert json.loads((s3 / "model/training.json").read_bytes())["frames"] > 0
-    assert json.loads((s3 / "model/config.json").read_bytes())["model_type"] == "detr"
-    succeed("detect", "oracle", s3 / "videos", "--out", s3 / "boxes.parquet", "--enlarge", 0.2)
-    with (s3 / "boxes.parquet").open() as file:
-        assert set(pq.read_table(file)["frame"].to_pylist()) == set(range(FRAMES))
 
 
 def test_s3_with_the_wrong_credentials_says_so(s3):
@@ -127,14 +75,14 @@ def test_s3_with_the_wrong_credentials_says_so(s3):
     assert status == 1 and "check your AWS credentials" in said and "Traceback" not in said, said
 
 
-def test_s3_server_that_stops_for_a_while_costs_only_time(seaweedfs, s3, expected):
-    with started("mine", s3 / "videos", "--out", s3 / "outage", "--workers", 1, *CHEAP) as process:
-        wait_for(lambda: shards(f"{s3}/outage", "done"), process)
+def test_s3_server_that_stops_for_a_while_costs_the_local_runner_only_time(seaweedfs, s3, expected):
+    with started("mine", s3 / "videos", "--out", s3 / "stopped", "--workers", 1, *CHEAP) as process:
+        wait_for(lambda: shards(f"{s3}/stopped", "done"), process)
         seaweedfs.stop()
-        impatient = attempt("status", s3 / "outage", env={"TRACKMINE_STORAGE_SECONDS": "1"})
+        impatient = attempt("status", s3 / "stopped", env={"TRACKMINE_STORAGE_SECONDS": "1"})
         time.sleep(10)
         seaweedfs.start()
         status, said = process.finish()
     assert status == 0 and "does not answer" in said, said
-    assert tables(f"{s3}/outage") == expected
+    assert tables(f"{s3}/stopped") == expected
     assert impatient[0] == 1 and "has not answered for 1 s" in impatient[1] and "Traceback" not in impatient[1]

@@ -21,7 +21,7 @@ ON_A_SMALL_DISK = """
 
 
 @pytest.mark.parametrize("stage", ["publishing", pytest.param("mining", marks=pytest.mark.cluster)])
-def test_a_full_disk_stops_the_job_and_loses_nothing(clip, expected, mined, tmp_path, stage):
+def test_local_full_disk_stops_the_job_and_loses_nothing(clip, expected, mined, tmp_path, stage):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("this machine gives no mount namespace")
     shutil.rmtree(mined / "work/published")

@@ -31,7 +31,7 @@ def die_at(place, number, *words):
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.cluster)])
-def test_mining_killed_at_random_moments_resumes_on_other_workers(clip, expected, tmp_path, seed):
+def test_local_mining_killed_at_random_moments_resumes_on_other_workers(clip, expected, tmp_path, seed):
     moments, run = random.Random(seed), tmp_path / "run"
     command = ["mine", clip, "--out", run, *CHEAP]
     with started(*command, "--workers", 1) as process:
@@ -47,7 +47,7 @@ def test_mining_killed_at_random_moments_resumes_on_other_workers(clip, expected
     assert finished == {shard: (run / "work/results" / shard).stat().st_mtime_ns for shard in finished}
 
 
-def test_a_killed_worker_is_replaced_and_its_shard_is_mined(clip, expected, tmp_path):
+def test_local_worker_that_is_killed_is_replaced_and_its_shard_is_mined(clip, expected, tmp_path):
     with started("mine", clip, "--out", tmp_path, "--workers", 1, *CHEAP) as process:
         wait_for(lambda: shards(tmp_path, "done"), process)
         [worker] = model_processes(process)

@@ -22,7 +22,7 @@ from trackmine.sources.video_probe import describe_video
 from trackmine.store.work import Work
 
 
-def test_a_file_that_crashes_the_decoder_costs_that_file_alone(clip, expected, tmp_path):
+def test_local_file_that_crashes_the_decoder_costs_that_file_alone(clip, expected, tmp_path):
     for seed, name in enumerate(["crashes_at_once", "crashes_later"]):
         write_video(tmp_path / f"videos/{name}.mp4", panning(4, seed=seed))
     shutil.copy(clip, tmp_path / "videos")
@@ -34,7 +34,7 @@ def test_a_file_that_crashes_the_decoder_costs_that_file_alone(clip, expected, t
     assert tables(tmp_path / "run") == expected
 
 
-def test_a_picture_that_crashes_the_decoder_costs_that_frame_alone(tmp_path):
+def test_local_picture_that_crashes_the_decoder_costs_that_frame_alone(tmp_path):
     write_images(tmp_path / "input/folder", panning(4))
     (tmp_path / "input/folder/0.png").rename(tmp_path / "input/folder/0 fatal.png")
     lone = shutil.copy(tmp_path / "input/folder/1.png", tmp_path / "input/fatal.png")
@@ -54,7 +54,7 @@ def test_a_crash_while_planning_costs_one_file_on_a_system_that_cannot_fork(clip
         assert prober.call(describe_video, Location.of(clip)).expected_frames == FRAMES
 
 
-def test_one_shard_mined_twice_at_once_is_stored_once(clip, expected, mined):
+def test_local_shard_mined_twice_at_once_is_stored_once(clip, expected, mined):
     work = Work(trackmine.open_run(mined))
     [plan], manifest = work.plans(), work.run.manifest
     shard, other = (Shard(sequence=plan.sequence, span=span) for span in plan.spans[:2])
