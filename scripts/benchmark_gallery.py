@@ -1,4 +1,4 @@
-"""Time `report`, `review`, `query`, `name` and `export` on tables the size of the paper's, and on a tenth of that.
+"""Time `review` and `name` on tables the size of the paper's, and on a tenth of that.
 
     python scripts/benchmark_gallery.py SCRATCH_FOLDER
 
@@ -9,7 +9,6 @@ import argparse
 import io
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -37,16 +36,6 @@ SEQUENCES, FRAMES, TRACKS, LIFE = 280, 2000, 1286, 28
 WIDTH, HEIGHT, KEYFRAME_EVERY, DIMENSIONS, CLUSTERS = 1240, 376, 5, 128, 400
 CROP_BYTES, THUMBNAIL_BYTES = 3000, 30_000
 EDITS = 3000
-
-BOXES_BY_CATEGORY = "SELECT category, count(*) FROM observations JOIN categories USING (track_id) GROUP BY 1"
-COMMANDS = {
-    "report": ["report"],
-    "query, boxes by category": ["query", BOXES_BY_CATEGORY],
-    "query, every box to Parquet": ["query", "FROM observations", "--out", "OUT", "--format", "parquet"],
-    "name, a cluster": ["name", "bin", "--cluster", "7"],
-    "export, COCO labels of all classes": ["export", "--no-images", "--out", "OUT"],
-    "export, MOT labels of all classes": ["export", "--format", "mot", "--no-images", "--out", "OUT"],
-}
 
 
 def make_video(path: Path) -> None:
@@ -135,15 +124,12 @@ def peak_gigabytes(process: subprocess.Popen[str]) -> float:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def measure_commands(run: Path, scratch: Path) -> dict[str, tuple[float, float]]:
-    results = {}
-    for title, words in COMMANDS.items():
-        shutil.rmtree(scratch, ignore_errors=True)
-        began = time.perf_counter()
-        memory = peak_gigabytes(start(run, *(str(scratch / "out") if word == "OUT" else word for word in words)))
-        results[title] = (time.perf_counter() - began, memory)
+def measure_naming(run: Path) -> dict[str, tuple[float, float]]:
+    began = time.perf_counter()
+    memory = peak_gigabytes(start(run, "name", "bin", "--cluster", "7"))
+    seconds = time.perf_counter() - began
     trackmine.undo(run)
-    return results
+    return {"name, a cluster": (seconds, memory)}
 
 
 def measure_review(run: Path) -> dict[str, tuple[float, float]]:
@@ -190,7 +176,7 @@ def main() -> None:
         return
     if not folder.exists():  # in a process of its own, since a child's peak memory starts from its parent's
         subprocess.run([sys.executable, __file__, folder, "--prepare"], check=True)
-    tenth, whole = (measure_commands(run, folder / "scratch") | measure_review(run) for run in runs)
+    tenth, whole = (measure_naming(run) | measure_review(run) for run in runs)
     print("| | 36,000 tracks | 360,000 tracks | ratio | peak memory |\n|---|---|---|---|---|")
     for title, (seconds, memory) in whole.items():
         small = tenth[title][0]

@@ -1,9 +1,10 @@
-"""Time stitching, `status` and adding a video at the size of the paper's data, and at a tenth of that.
+"""Time stitching, `status`, `query`, `report`, `export` and adding a video at the paper's size, and at a tenth of it.
 
-    python scripts/benchmark_scale.py SCRATCH_FOLDER [--only tables|stitching] [--sequences N]
+    python scripts/benchmark_scale.py SCRATCH_FOLDER [--only tables|stitching]
 
-The runs are generated, and kept for the next time. Those for `status` are benchmark_gallery.py's, so the two can share
-a folder. Stitching gets the paper's 560,000 frames as ten long sequences, and a tenth as ten short ones.
+The runs are generated (7 GB), and kept for the next time. The tables are benchmark_gallery.py's, so the two can share a
+folder. Stitching gets the paper's 560,000 frames as ten long sequences, and a tenth as ten short ones.
+Times are the processor's, summed over a command's threads and processes, so that other work on the machine counts less.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
 
 import benchmark_gallery as gallery
@@ -33,10 +34,19 @@ from trackmine.store.work import Work
 from trackmine.tracking.appearance import GRID
 
 FPS, SHARD, LONG_SEQUENCE = 10, 80, 56_000  # frames
+SEQUENCES = 10
 SIGHTED = range(0, gallery.LIFE, 9)  # a track's ages, in frames, at which a model saw it
 CARRIED = 5  # frames
 SIZES = {"tenth": 10, "whole": 1}
 QUICK = {"oracle_pixels": 60_000, "prompts": 32, "shard_seconds": 0.5}  # so that mining hides no other cost
+BOXES_BY_CATEGORY = "SELECT category, count(*) FROM observations JOIN categories USING (track_id) GROUP BY 1"
+COMMANDS = {
+    "query, boxes by category": ["query", BOXES_BY_CATEGORY],
+    "query, every box to Parquet": ["query", "FROM observations", "--out", "OUT", "--format", "parquet"],
+    "report": ["report"],
+    "export, COCO labels of all classes": ["export", "--no-images", "--out", "OUT"],
+    "export, MOT labels of all classes": ["export", "--format", "mot", "--no-images", "--out", "OUT"],
+}
 _Y, _X = np.ogrid[-1:1:32j, -1:1:32j]
 DISC = _X**2 + _Y**2 < 1
 
@@ -71,12 +81,12 @@ def make_piece(number: int, first: int, owned: range, jpeg: bytes, rng: np.rando
     return Piece(track=track, trajectory=None, crops=[crop], scene=((owned[0] - FPS) / FPS, (owned[-1] + FPS) / FPS))
 
 
-def make_shards(folder: Path, frames: int, sequences: int) -> None:
+def make_shards(folder: Path, frames: int) -> None:
     """The sequences share their shard results, which saves generating them and changes nothing for stitching."""
     work, rng = Work(Run(Location.of(folder))), np.random.default_rng(0)
     firsts = np.linspace(0, frames - gallery.LIFE, frames * gallery.TRACKS // gallery.FRAMES).astype(int)
     facts = {"kind": "video", "uri": "generated", "camera": "camera", "duration": frames / FPS}
-    listed = [Sequence(name=f"{n}", fingerprint=f"{n}", expected_frames=frames, **facts) for n in range(sequences)]
+    listed = [Sequence(name=f"{n}", fingerprint=f"{n}", expected_frames=frames, **facts) for n in range(SEQUENCES)]
     plans = [make_plan(sequence, frames, "shard") for sequence in listed]
     size = {"width": gallery.WIDTH, "height": gallery.HEIGHT, "number": None, "pose": None}
     nothing = {"labels": [], "scores": np.zeros(0), "boxes": np.zeros((0, 4)), "ground": None, "overhead": None}
@@ -114,24 +124,34 @@ def add_records(folder: Path) -> None:
     work.save_plans(plans)
 
 
-def prepare(folder: Path, part: str, sequences: int) -> None:
+def prepare(folder: Path, parts: list[str]) -> None:
+    if "tables" in parts and not (folder / "whole").exists():
+        subprocess.run([sys.executable, gallery.__file__, folder, "--prepare"], check=True)
     for size, divisor in SIZES.items():
-        if part == "stitching" and not (shards := folder / f"shards-{sequences}-{size}").exists():
-            make_shards(shards, LONG_SEQUENCE // divisor, sequences)
-        if part == "tables" and not (folder / size / "work/plans").exists():
-            add_records(folder / size)
+        if "stitching" in parts and not (shards := folder / f"shards-{size}").exists():
+            make_shards(shards, LONG_SEQUENCE // divisor)
+        if "tables" in parts and not (mined := folder / f"mined-{size}").exists():
+            add_records(shutil.copytree(folder / size, mined, copy_function=os.link))
 
 
 def stitch(folder: Path) -> None:
     work = Work(trackmine.open_run(folder))
-    for plan in work.plans():
-        publish(plan.sequence.fingerprint, work, MiningSettings())
+    for sequence in work.run.manifest.sequences:
+        publish(sequence.fingerprint, work, MiningSettings())
 
 
 def measure(*words: object) -> tuple[float, float]:
-    began = time.perf_counter()
+    before = os.times()
     memory = gallery.peak_gigabytes(subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL))
-    return time.perf_counter() - began, memory
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system, memory
+
+
+def give_command(run: Path, command: str, *words: str) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory(dir=run.parent) as scratch:
+        return measure(
+            "-m", "trackmine", command, run, *(f"{scratch}/out" if each == "OUT" else each for each in words)
+        )
 
 
 def add_video(run: Path) -> tuple[float, float]:
@@ -151,29 +171,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=["tables", "stitching"])
-    parser.add_argument("--sequences", type=int, default=10, help="Stitch only so many of the ten.")
     parser.add_argument("--prepare", action="store_true", help="Generate the runs, and time nothing.")
     parser.add_argument("--stitch", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     folder, parts = arguments.folder, [arguments.only] if arguments.only else ["tables", "stitching"]
-    if arguments.stitch:
-        stitch(folder)
-        return
-    if arguments.prepare:
-        if "tables" in parts and not (folder / "whole").exists():
-            subprocess.run([sys.executable, gallery.__file__, folder, "--prepare"], check=True)
-        for part in parts:
-            prepare(folder, part, arguments.sequences)
+    if arguments.stitch or arguments.prepare:
+        stitch(folder) if arguments.stitch else prepare(folder, parts)
         return
     # In a process of its own, since a child's peak memory starts from its parent's.
     subprocess.run([sys.executable, *sys.argv, "--prepare"], check=True)
     rows = {}
     if "tables" in parts:
-        rows["status"] = [measure("-m", "trackmine", "status", folder / size) for size in SIZES]
-        rows["mine, adding a video"] = [add_video(folder / size) for size in SIZES]
+        rows["status"] = [give_command(folder / f"mined-{size}", "status") for size in SIZES]
+        rows |= {title: [give_command(folder / size, *words) for size in SIZES] for title, words in COMMANDS.items()}
+        rows["mine, adding a video"] = [add_video(folder / f"mined-{size}") for size in SIZES]
     if "stitching" in parts:
-        runs = [folder / f"shards-{arguments.sequences}-{size}" for size in SIZES]
-        rows[f"stitching {arguments.sequences} of 10 sequences"] = [measure(__file__, run, "--stitch") for run in runs]
+        runs = [folder / f"shards-{size}" for size in SIZES]
+        rows["stitching"] = [measure(__file__, run, "--stitch") for run in runs]
         print(*(trackmine.status(run).statistics for run in runs), sep="\n")
     print("| | a tenth | whole | ratio | peak memory |\n|---|---|---|---|---|")
     for title, ((small, _), (seconds, memory)) in rows.items():
