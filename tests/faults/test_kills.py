@@ -81,6 +81,34 @@ def test_a_killed_naming_names_nothing_and_keeps_earlier_names(tmp_path):
 
 
 @pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        (["cluster"], "FROM clusters ORDER BY ALL"),
+        (["name", "bin", "--cluster", 0], "FROM categories ORDER BY track_id"),
+    ],
+    ids=["cluster", "name"],
+)
+def test_a_command_killed_at_random_moments_has_done_all_or_nothing(tmp_path, words, outcome):
+    run, moments = build_run(tmp_path), random.Random(0)
+    undisturbed = shutil.copytree(run.root.path, tmp_path / "undisturbed")
+    began = time.monotonic()
+    succeed(words[0], undisturbed, *words[1:])
+    seconds, before, after = (
+        time.monotonic() - began,
+        run.query(outcome),
+        trackmine.open_run(undisturbed).query(outcome),
+    )
+    for _ in range(4):
+        with started(words[0], run.root, *words[1:]):
+            time.sleep(seconds * moments.uniform(0.5, 1))
+        read_every_file(run.root.path)
+        assert run.query(outcome) in (before, after)
+    succeed(words[0], run.root, *words[1:])
+    assert run.query(outcome) == after != before
+
+
+@pytest.mark.cluster
 def test_killed_training_ends_with_the_same_weights(tmp_path):
     run = build_run(tmp_path)
     trackmine.name(run, "bin", cluster=0)
