@@ -1,5 +1,7 @@
 """A camera that these tests serve on loopback."""
 
+import socket
+import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -45,6 +47,25 @@ def camera(chunks, pause=0.01, kind="multipart/x-mixed-replace; boundary=frame",
         server.shutdown()
 
 
+def flaky_camera(*visits):
+    """Each connection gets the next of `visits`: pictures, and whether the line is then cut or closed."""
+    listener = socket.create_server(("127.0.0.1", 0))
+
+    def serve():
+        with listener:
+            for pictures, is_cut in visits:
+                with listener.accept()[0] as line:
+                    line.recv(65536)
+                    line.sendall(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")
+                    for chunk in motion_jpeg(pictures):
+                        line.sendall(chunk)
+                        time.sleep(0.01)
+                    line.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", is_cut, 0))
+
+    threading.Thread(target=serve, daemon=True).start()
+    return f"http://admin:hunter2@127.0.0.1:{listener.getsockname()[1]}/video"
+
+
 def motion_jpeg(pictures):
     for picture in pictures:
         jpeg = cv2.imencode(".jpg", picture[..., ::-1])[1].tobytes()
@@ -82,6 +103,24 @@ def test_a_camera_that_falls_silent_is_given_up_and_named(monkeypatch):
     assert frames
     assert isinstance(last, Problem)
     assert "hunter" not in last.uri + last.cause
+
+
+def test_a_broken_stream_is_reopened_until_the_camera_is_back(monkeypatch, caplog):
+    monkeypatch.setattr(live, "RETRY_PAUSE", 0.05)
+    pictures = greys(60)
+    url = flaky_camera((pictures[:30], True), ([], True), ([], False), (pictures[30:], False))
+    frames = list(read_live(url, reconnect_seconds=20))
+    assert not any(isinstance(frame, Problem) for frame in frames)
+    assert [frame.number for frame in frames] == sorted({frame.number for frame in frames})
+    assert frames[-1].read((32, 24)).mean() == pytest.approx(pictures[-1].mean(), abs=3)
+    assert "hunter" not in caplog.text
+
+
+def test_a_camera_that_does_not_come_back_is_given_up(monkeypatch):
+    monkeypatch.setattr(live, "RETRY_PAUSE", 0.05)
+    *frames, last = read_live(flaky_camera((greys(30), True), *[([], True)] * 50), reconnect_seconds=0.3)
+    assert frames
+    assert "broke off" in last.cause
 
 
 @pytest.mark.parametrize(

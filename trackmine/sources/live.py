@@ -1,6 +1,7 @@
 """A camera on the network. It does not wait for its reader, so frames that the reader is too slow for are dropped."""
 
 import errno
+import logging
 import threading
 import time
 from collections import deque
@@ -17,7 +18,8 @@ from trackmine.sources.faults import MAX_PIXELS
 from trackmine.sources.frame import Frame, Size
 
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "tcp")
-PATIENCE = 15.0  # seconds of silence after which a camera is given up
+PATIENCE = 15.0  # seconds of silence after which a stream counts as broken
+RETRY_PAUSE = 2.0  # seconds between two attempts to reopen it
 MAX_STEP = 1.0  # seconds between two frames' timestamps, past which the camera's clock has jumped
 
 _UNSTAMPED = ("mpjpeg", "mjpeg", "h264", "hevc")  # FFmpeg makes their timestamps up
@@ -41,9 +43,9 @@ def without_secrets(url: str) -> str:
     return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"  # passwords are often typed unescaped
 
 
-def read_live(url: str) -> Iterator[Frame | Problem]:
-    """The newest frame each time, until the stream ends."""
-    receiver = _Receiver(url)
+def read_live(url: str, reconnect_seconds: float = 0.0) -> Iterator[Frame | Problem]:
+    """The newest frame each time, until the camera closes the stream, or it stays broken for `reconnect_seconds`."""
+    receiver = _Receiver(url, reconnect_seconds)
     receiver.start()
     try:
         while frame := receiver.newest():
@@ -58,10 +60,11 @@ def read_live(url: str) -> Iterator[Frame | Problem]:
 
 
 class _Receiver(threading.Thread):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, reconnect_seconds: float) -> None:
         super().__init__(daemon=True)
         scheme, _, rest = url.partition("://")
         self._url = f"{scheme.lower()}://{rest}"
+        self._reconnect_seconds = reconnect_seconds
         self._change = threading.Condition()
         self._held: deque[Frame] = deque(maxlen=1)
         self._ended = self.unwanted = False
@@ -78,15 +81,37 @@ class _Receiver(threading.Thread):
 
     def run(self) -> None:
         try:
-            self._receive()
-        except av.ExitError:
-            self.fault = f"nothing came for {PATIENCE:.0f} s"
-        except (av.FFmpegError, OSError) as error:
-            self.fault = error.strerror or type(error).__name__  # the error's own text holds the password
+            self.fault = self._connect()
+            while self.fault and self.received and self._reopen():  # an address that never worked is a mistake
+                pass
         finally:
             with self._change:
                 self._ended = True
                 self._change.notify()
+
+    def _reopen(self) -> bool:
+        """Whether more frames came. It returns when they have stopped again."""
+        before, deadline = self.received, time.monotonic() + self._reconnect_seconds
+        if self._reconnect_seconds and not self.unwanted:
+            logging.getLogger(__name__).warning("%s broke off (%s); reopening", without_secrets(self._url), self.fault)
+        while time.monotonic() < deadline and not self.unwanted:
+            self._stamp = None
+            fault = self._connect()
+            if self.received > before:
+                self.fault = fault
+                return True
+            time.sleep(RETRY_PAUSE)
+        return False
+
+    def _connect(self) -> str | None:
+        """Receive until the stream stops. Gives the cause, unless the camera closed it."""
+        try:
+            self._receive()
+        except av.ExitError:
+            return f"nothing came for {PATIENCE:.0f} s"
+        except (av.FFmpegError, OSError) as error:
+            return error.strerror or type(error).__name__  # the error's own text holds the password
+        return None
 
     def _receive(self) -> None:
         with av.open(self._url, options=_OPTIONS, timeout=PATIENCE, metadata_errors="ignore") as container:
