@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -132,8 +132,11 @@ def table(video, truth, learnt, kept):
             resized, to_cells = features.resize(image)
             descriptions[kind].append(features.cells(resized).describe(boxes * to_cells).astype(np.float16))
     answers |= {("DbD", kind): reranked(answers["oracle", ""], described) for kind, described in descriptions.items()}
-    for (name, kind), found in answers.items():
-        print(f"  {name:24}{kind:9}", *person_ap(found, truth).values(), flush=True)
+    scores = {key: score for key, found in answers.items() for score in person_ap(found, truth).values()}
+    for (name, kind), score in scores.items():
+        print(f"  {name:24}{kind:9}", score, flush=True)
+    for kind, (alone, joint) in product(shared, zip(list(METHODS)[::2], list(METHODS)[1::2], strict=True)):
+        print(f"  {joint} less {alone}, {kind}:", scores[joint, kind] - scores[alone, kind])
 
 
 def ols1(data, work):
@@ -150,8 +153,9 @@ def pets(data, work, every):
 def car(data, work):
     [drive] = data.glob("kitti-raw/*/*_drive_0005*")
     with tempfile.TemporaryDirectory(dir=work) as scratch:
-        model = trackmine.adapt(data / "video/kitti-residential.mp4", Path(scratch, "model"), label="car").out.uri
-        for name, detector in (("adapted", model), ("oracle", "oracle")):
+        adapt = partial(trackmine.adapt, data / "video/kitti-residential.mp4", label="car")
+        models = {name: adapt(Path(scratch, name), joint=name == "EIT").out.uri for name in ("I-EIT", "EIT")}
+        for name, detector in (models | {"oracle": "oracle"}).items():
             found = trackmine.detect(detector, drive, Path(scratch, f"{name}.parquet")).out.uri
             labels = data / "kitti-raw-labels/2011_09_26_drive_0005.txt"
             for iou in (0.5, 0.7):

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,6 +17,7 @@ from trackmine.cli.main import main
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.geometry.boxes import iou
+from trackmine.schemas.settings.detection import DetectionSettings
 from trackmine.self_learning.camera import Camera
 
 SMALL = {"features": "fisher", "feature_pixels": 57_600}
@@ -47,16 +50,16 @@ def tensors(model):
     return (Location.of(model) / "camera.safetensors").read_bytes()
 
 
-def best_boxes(model, frames, out):
+def best_boxes(model, frames, out, label="Cone"):
     trackmine.detect(model, frames, out)
     rows = sorted(pq.read_table(out).to_pylist(), key=lambda row: row["score"])
-    assert {row["label"] for row in rows} == {"Cone"}
+    assert {row["label"] for row in rows} == {label}
     return {row["frame"]: np.array([row[edge] for edge in ("x1", "y1", "x2", "y2")]) for row in rows}
 
 
 @pytest.mark.parametrize("settings", [{}, {"features": "network"}, {"refine": False}, {"joint": False}], ids=str)
 def test_a_named_category_is_found_in_footage_that_was_never_seen(mined, tmp_path, settings):
-    assert learn(mined, tmp_path / "model", **settings).seeds == 2
+    assert learn(mined, tmp_path / "model", **settings).seeds >= 2  # a lost tracker is seeded again
     cone = Thing("third", kind=2, frames=range(3), box=(110, 70, 140, 120), speed=9)
     build_run(tmp_path, [cone, Thing("crate", kind=1, frames=range(3), box=(20, 130, 90, 160))])
     found = best_boxes(tmp_path / "model", tmp_path / "frames/0", tmp_path / "boxes.parquet")
@@ -98,6 +101,48 @@ def test_repeating_the_command_changes_nothing(mined, model, capsys):
 def test_a_model_lives_on_object_storage_too(mined, model):
     learn(mined, "memory://cameras/door", last_frame=5)
     assert tensors(learn(mined, "memory://cameras/door").out.uri) == tensors(model)
+
+
+@pytest.mark.parametrize(
+    ("frame", "done_before", "cause"), [(0, None, "meanwhile"), (5, None, "is adapting"), (4, 3, "is adapting")]
+)
+def test_of_two_commands_into_one_folder_one_is_refused(mined, model, tmp_path, monkeypatch, frame, done_before, cause):
+    watch = Camera.watch
+
+    def joined_by_another(camera, image, look):
+        if camera.frames == frame:
+            monkeypatch.undo()
+            learn(mined, tmp_path)
+        watch(camera, image, look)
+
+    if done_before:
+        learn(mined, tmp_path, last_frame=done_before)
+    monkeypatch.setattr(Camera, "watch", joined_by_another)
+    with pytest.raises(TrackmineError, match=cause):
+        learn(mined, tmp_path)
+    assert tensors(learn(mined, tmp_path).out.uri) == tensors(model)
+
+
+def test_a_model_of_the_first_release_is_carried_on_from(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats/v1.zip", tmp_path)
+    card = tmp_path / "model/camera.json"
+    stored = json.loads(card.read_text())
+    stored["settings"]["seeds"] = str(shutil.copytree(tmp_path / "model", tmp_path / "teacher"))  # its run has moved
+    card.write_text(json.dumps(stored))
+    (tmp_path / "street/7.jpg").unlink()  # which makes it a new recording
+    assert trackmine.adapt(tmp_path / "street", tmp_path / "model").frames == 7
+    assert tensors(tmp_path / "model") != tensors(tmp_path / "teacher")
+    then, now = (
+        best_boxes(tmp_path / name, tmp_path / "street", tmp_path / f"{name}.parquet", "bicycle")
+        for name in ("teacher", "model")
+    )
+    assert all(iou(then[frame], now[frame]) > 0.5 for frame in range(7))
+
+
+def test_the_default_drawing_threshold_parts_the_objects_from_the_rest(mined, model, tmp_path):
+    trackmine.detect(model, mined[1], tmp_path / "boxes.parquet", min_score=DetectionSettings().draw_score)
+    frames = pq.read_table(tmp_path / "boxes.parquet")["frame"].to_pylist()
+    assert sorted(frames) == sorted(frame for cone in CONES for frame in cone.frames)
 
 
 def test_one_model_seeds_another_and_finds_no_seed_where_there_is_no_object(mined, model, tmp_path):

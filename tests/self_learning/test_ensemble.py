@@ -49,6 +49,11 @@ def test_the_best_of_a_few_poor_first_detections_is_no_seed():
     assert past.threshold(0.05) > 0.98
 
 
+@pytest.mark.parametrize(("settings", "first"), [({}, 0.99), ({"seeds": "mine"}, 0.9), ({"min_seed_score": 0.6}, 0.6)])
+def test_only_the_stock_oracle_must_be_surer_than_the_floor_from_the_start(settings, first):
+    assert PastScores.at_first(LearningSettings(**settings)).threshold(0.05) == pytest.approx(first, abs=0.003)
+
+
 def test_hard_negatives_leave_out_the_instance_and_every_other_tracked_object():
     candidates = np.array([box(10.5), box(31), box(50), box(13)])
     assert hard_negatives(candidates, box(10), np.array([box(10), box(30)])).tolist() == candidates[2:].tolist()
@@ -57,6 +62,7 @@ def test_hard_negatives_leave_out_the_instance_and_every_other_tracked_object():
 def test_a_tracker_follows_its_object_and_the_mean_finds_others_of_the_kind():
     ensemble = ensemble_on(scene(10), 10, refine=False)
     for left in range(10, 20):
+        ensemble.instances[0].box += np.array([1, 0, 1, 0]) * (left > 10)  # as flow would
         ensemble.learn(scene(left), SHAPES, NONE)
     assert iou(ensemble.boxes, box(19)) > 0.6
     assert ensemble.mean.count == 10

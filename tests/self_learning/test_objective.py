@@ -83,3 +83,16 @@ def test_a_margin_keeps_the_search_going_until_the_instance_leads_by_it():
     leads = [np.diff(samples.features[1::-1] @ self_tuned(np.zeros(4), samples, np.zeros(4), 1, m))[0] for m in (0, 2)]
     assert 0 < leads[0] < 0.01
     assert leads[1] > 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_rank_is_taken_among_all_windows_of_the_frame(seed):
+    chance = np.random.default_rng(seed)
+    features = chance.normal(size=(40, 300))
+    samples, model = Samples(features[:7]), chance.normal(0, 0.1, 300)
+    for steps, strength, rate in product((1, 10, 100), (1, 0.9, 0.5, 0.1), (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)):
+        tentative = descend(model, samples.features, 0, strength, rate, steps)
+        if (features @ tentative).argmax() == 0:
+            break
+    found = self_tuned(model, samples, np.zeros(300), 1, rivals=lambda _: features[1:])
+    assert found == pytest.approx(tentative)

@@ -7,6 +7,7 @@ from scipy.optimize import approx_fprime
 from sklearn.mixture import GaussianMixture
 
 from tests.recordings import panning
+from trackmine.self_learning.detector import voted
 from trackmine.self_learning.fisher import fisher_vectors
 from trackmine.self_learning.motion import carry
 from trackmine.self_learning.refinement import CAPACITY, WindowSample, fit_refinement, moved_by, offsets_to
@@ -75,6 +76,11 @@ def test_the_sample_stops_growing_and_teaches_tighter_boxes_and_only_trusted_obj
     assert moved_by(cells.describe(loose) @ refinement[:, :4], loose) == pytest.approx(objects[:1], abs=0.4)
     trusted, doubted = cells.describe(objects) @ refinement[:, 4]
     assert trusted > 0 > doubted
+
+
+def test_boxes_that_agree_are_averaged_by_score_and_others_have_no_say():
+    boxes = np.array([[0.0, 0, 10, 10], [2, 0, 12, 10], [8, 0, 18, 10]])
+    assert voted(boxes[:1], boxes, np.array([0.9, 0.3, 0.8]), 0.5) == pytest.approx(np.array([[0.5, 0, 10.5, 10]]))
 
 
 def test_reranking_lifts_a_detection_that_looks_like_the_seeds_over_one_that_does_not():

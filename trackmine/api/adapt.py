@@ -16,7 +16,7 @@ from trackmine.models.threads import usable_threads
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.settings.self_learning import AdaptSettings, LearningSettings
 from trackmine.self_learning.camera import Camera
-from trackmine.self_learning.model_folder import Bookmarks, Card, ModelFolder
+from trackmine.self_learning.model_folder import Bookmarks, Card, ModelFolder, SoleWriter
 from trackmine.self_learning.seeds import DetectorSeeds, RunSeeds
 from trackmine.self_learning.watching import Pass
 from trackmine.sources.discover import find_sequences
@@ -50,16 +50,17 @@ def adapt(
     sequences, problems = _find(paths, chosen, folder.root)
     engine = Engine.choose(chosen, usable_threads())
     with ExitStack() as stack:
+        writer = SoleWriter(folder, stack, is_new=saved is None)
         seeds = _open_seeds(chosen.seeds, saved.label if saved else label or "", sequences, engine, stack)
         learning = LearningSettings.parse(chosen.model_dump(include=set(LearningSettings.model_fields)))
         card = saved or Card.new(seeds.label, learning)
         camera = Camera(card.label, learning, card.features(engine))
-        this = Pass(camera, card, folder, folder.restore(camera) if saved else Bookmarks(), chosen, problems)
+        this = Pass(camera, card, writer, folder.restore(camera) if saved else Bookmarks(), chosen, problems)
         stack.enter_context(threadpool_limits(1))  # the products are small, and idle threads would spin
         stack.enter_context(this.interrupts.watched())
         try:
             for sequence in sequences:
-                frames = read_sequence(sequence) if sequence else read_live(paths[0])
+                frames = read_sequence(sequence) if sequence else read_live(paths[0], chosen.reconnect_seconds)
                 with seeds.answers(sequence) as answers:
                     this.watch(frames, sequence.fingerprint if sequence else None, answers)
             this.save()

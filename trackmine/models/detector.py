@@ -30,6 +30,9 @@ class Detector(Protocol):
     batch: int
     """How many frames it would like at once."""
 
+    @property
+    def classes(self) -> Sequence[str]: ...
+
     def find(self, images: Sequence[np.ndarray]) -> list[Found]:
         """For one or more RGB images of one size."""
 

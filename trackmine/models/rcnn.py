@@ -39,7 +39,9 @@ class RcnnDetector:
     batch = 1
 
     def __init__(self, weights: Weights, engine: Engine, enlarge: float = 1.0) -> None:
-        self._sides, self._enlarge = weights.read_json(DESCRIPTION_FILE)["sides"], enlarge
+        described = weights.read_json(DESCRIPTION_FILE)
+        self.classes: list[str] = described["classes"]
+        self._sides, self._enlarge = described["sides"], enlarge
         precision = "auto" if engine.reduced_precision else "fp32"
         command = detectron2_command("detect", str(weights.folder), engine.device, precision)
         self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -7,15 +7,15 @@ import numpy as np
 
 from trackmine.geometry.boxes import Boxes, iou_matrix, sizes
 from trackmine.schemas.settings.self_learning import LearningSettings
-from trackmine.self_learning.detector import PROPOSALS, AdaptedDetector
-from trackmine.self_learning.ensemble import MATCH, Ensemble
+from trackmine.self_learning.detector import PROPOSALS, VOTE_OVERLAP, AdaptedDetector
+from trackmine.self_learning.ensemble import MATCH, MAX_OVERLAP, Ensemble
 from trackmine.self_learning.features import CELL, CHANNELS, Features
 from trackmine.self_learning.motion import carry
 from trackmine.self_learning.objective import RunningMean
 from trackmine.self_learning.refinement import WindowSample, fit_refinement
 from trackmine.self_learning.shapes import count_shapes, window_shapes
 from trackmine.self_learning.threshold import MIN_DETECTION, PastScores
-from trackmine.self_learning.windows import CellMap, feature_length
+from trackmine.self_learning.windows import CellMap, distinct, feature_length
 
 MIN_SIDE = 0.5  # cells; nothing can be learnt from a thinner box
 UNTRACKED_DOUBT = 2.0  # one sighting says less than a track, so a bystander's 1 - score counts this many times
@@ -28,7 +28,7 @@ class Camera:
     def __init__(self, label: str, settings: LearningSettings, features: Features) -> None:
         self.label, self.settings, self.features = label, settings, features
         self.ensemble = Ensemble(settings, RunningMean(np.zeros(feature_length(CHANNELS))))
-        self.past = PastScores()
+        self.past = PastScores.at_first(settings)
         self.shape_counts = count_shapes(np.zeros((0, 4)))
         self.sample = WindowSample.empty(feature_length(CHANNELS))
         self.bystanders = np.zeros((0, 5))
@@ -39,6 +39,15 @@ class Camera:
     @property
     def has_learnt(self) -> bool:
         return self.ensemble.mean.count > 0
+
+    @property
+    def _trusted(self) -> float:
+        return self.past.trusted(self.settings.seed_share)
+
+    @property
+    def _sightings(self) -> np.ndarray:
+        """The confidence in each bystander."""
+        return 1 - UNTRACKED_DOUBT * (1 - self.bystanders[:, 4])
 
     def cut(self) -> None:
         """The next frame does not follow from the last."""
@@ -52,28 +61,36 @@ class Camera:
         resized, to_cells = self.features.resize(image)
         self._follow(cv2.cvtColor(resized, cv2.COLOR_RGB2GRAY))
         seeds, scores = np.zeros((0, 4)), np.zeros(0)
-        if self.frames % self.settings.oracle_every == 0:
+        if looks := self.frames % self.settings.oracle_every == 0:
             boxes, scores = look()
             seeds, scores = self._consult(boxes * to_cells, scores.astype(np.float64))
         chance = np.random.default_rng(self.frames)  # so that a resumed pass draws what an unbroken one would
         self.frames += 1
-        if not (len(seeds) or self.ensemble.instances):
+        # Past the paper, each look teaches, even with nothing tracked: an empty scene is the best of negatives.
+        reviews = looks and self.settings.refine and self.has_learnt
+        if not (len(seeds) or self.ensemble.instances or reviews):
             return
         if not self.features.fitted:
             self.features.fit(resized, seeds)
         cells, spared = self.features.cells(resized), self.bystanders[:, :4]
         for seed, score in zip(seeds, scores, strict=True):
             self.seeds += self.ensemble.enrol(cells, seed, score, np.vstack([seeds, spared]), chance)
-        self.shape_counts += count_shapes(seeds)
-        self.ensemble.learn(cells, window_shapes(self.shape_counts), spared)
-        if self.settings.refine and self.ensemble.instances:
-            self._sample_windows(cells, chance)
+        sighted = spared[self._sightings >= self._trusted] if reviews else spared[:0]
+        self.shape_counts += count_shapes(np.unique(np.vstack([seeds, sighted]), axis=0))
+        shapes = window_shapes(self.shape_counts)
+        self.ensemble.learn(cells, shapes, spared)
+        if self.settings.refine and (self.ensemble.instances or reviews):
+            proposals, _ = cells.peaks(self.ensemble.mean.model.astype(np.float32), shapes, PROPOSALS)
+            if reviews and self.settings.joint:
+                self._redetect(cells, proposals, chance)
+            self._sample_windows(cells, proposals, chance)
 
     def detector(self) -> AdaptedDetector:
-        mean, refinement = self.ensemble.mean.model.astype(np.float32), None
-        if self.settings.refine:
-            refinement = fit_refinement(self.sample, mean, self.past.trusted(self.settings.seed_share))
-        return AdaptedDetector(self.label, self.features, mean, window_shapes(self.shape_counts), refinement)
+        mean, shapes = self.ensemble.mean.model.astype(np.float32), window_shapes(self.shape_counts)
+        if not self.settings.refine:
+            return AdaptedDetector(self.label, self.features, mean, shapes, None)
+        refinement = fit_refinement(self.sample, mean, self._trusted)
+        return AdaptedDetector(self.label, self.features, mean, shapes, refinement, VOTE_OVERLAP)
 
     def _follow(self, grey: np.ndarray) -> None:
         if self._grey is None or self._grey.shape != grey.shape:
@@ -94,14 +111,21 @@ class Camera:
         is_seed = confident & (scores >= self.past.threshold(self.settings.seed_share))
         self.past.add(scores)
         if self.settings.refine:
-            self.ensemble.correct(boxes, scores, self.past.trusted(self.settings.seed_share))
+            self.ensemble.correct(boxes, scores, self._trusted)
             self.bystanders = np.column_stack([boxes, scores])[confident]
         return boxes[is_seed], scores[is_seed]
 
-    def _sample_windows(self, cells: CellMap, chance: np.random.Generator) -> None:
-        others = self.bystanders[iou_matrix(self.bystanders[:, :4], self.ensemble.boxes).max(1) < MATCH]
-        tracked = [0.0 if each.doubts else each.confidence for each in self.ensemble.instances]
-        confidences = np.concatenate([tracked, 1 - UNTRACKED_DOUBT * (1 - others[:, 4])])
-        mean = self.ensemble.mean.model.astype(np.float32)
-        proposals, _ = cells.peaks(mean, window_shapes(self.shape_counts), PROPOSALS)
-        self.sample.offer(cells, proposals, np.vstack([self.ensemble.boxes, others[:, :4]]), confidences, chance)
+    def _redetect(self, cells: CellMap, proposals: Boxes, chance: np.random.Generator) -> None:
+        """Past the paper: track what the mean ranks above all of its false alarms, if the oracle trusts it too."""
+        spared = self.bystanders[:, :4]
+        for overlaps in iou_matrix(proposals[distinct(proposals, MAX_OVERLAP)], spared):
+            if overlaps.max(initial=0) < MATCH:
+                return
+            if (score := self.bystanders[overlaps.argmax(), 4]) >= self._trusted:
+                self.ensemble.enrol(cells, spared[overlaps.argmax()].copy(), score, spared, chance)
+
+    def _sample_windows(self, cells: CellMap, proposals: Boxes, chance: np.random.Generator) -> None:
+        others = iou_matrix(self.bystanders[:, :4], self.ensemble.boxes).max(1, initial=0) < MATCH
+        objects = np.vstack([self.ensemble.boxes, self.bystanders[others, :4]])
+        tracked = [-np.inf if each.doubts else each.confidence for each in self.ensemble.instances]
+        self.sample.offer(cells, proposals, objects, np.concatenate([tracked, self._sightings[others]]), chance)

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from trackmine.geometry.boxes import areas, clip
+from trackmine.geometry.boxes import Boxes, areas, clip, iou_matrix
 from trackmine.models.detector import Found
-from trackmine.self_learning.ensemble import SAME
+from trackmine.self_learning.ensemble import MAX_OVERLAP, SAME
 from trackmine.self_learning.features import Features
 from trackmine.self_learning.refinement import moved_by
 from trackmine.self_learning.windows import Shape, distinct
 
 PROPOSALS = 200
-MAX_OVERLAP = 0.3  # IoU of two windows that are kept
 MAX_TIGHT_OVERLAP = 0.45  # of two tightened boxes, which have gathered on their objects
 MAX_OFFSET = 1.0
+VOTE_OVERLAP = 0.5
 
 
 @dataclass
@@ -26,6 +26,8 @@ class AdaptedDetector:
     mean: np.ndarray
     shapes: list[Shape]
     refinement: np.ndarray | None
+    vote_overlap: float | None = None
+    """The IoU with a kept box from which others are averaged into it."""
     batch: int = 1
 
     @property
@@ -45,5 +47,13 @@ class AdaptedDetector:
             logits = cells.describe(boxes) @ self.refinement[:, 4]
         order = np.argsort(-logits)
         kept = order[distinct(boxes[order], MAX_OVERLAP if self.refinement is None else MAX_TIGHT_OVERLAP)]
-        boxes = clip(boxes[kept] / to_cells, image.shape[1], image.shape[0])
-        return Found(boxes, expit(logits[kept]), np.full(len(kept), self.label))[areas(boxes) > 0]
+        scores = expit(logits)
+        boxes = voted(boxes[kept], boxes, scores, self.vote_overlap) if self.vote_overlap else boxes[kept]
+        boxes = clip(boxes / to_cells, image.shape[1], image.shape[0])
+        return Found(boxes, scores[kept], np.full(len(kept), self.label))[areas(boxes) > 0]
+
+
+def voted(kept: Boxes, boxes: Boxes, scores: np.ndarray, overlap: float) -> Boxes:
+    """Box voting: each kept box becomes the mean, weighted by score, of the `boxes` that agree with it."""
+    votes = (iou_matrix(kept, boxes) > overlap) * np.maximum(scores, 1e-9)
+    return votes @ boxes / votes.sum(1, keepdims=True)

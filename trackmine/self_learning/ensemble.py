@@ -1,6 +1,7 @@
 """The Ensemble of Instance Trackers: Figure 2a. Boxes are in cells."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -9,13 +10,15 @@ from trackmine.geometry.boxes import Boxes, iou, iou_matrix, share_inside, sizes
 from trackmine.schemas.settings.self_learning import LearningSettings
 from trackmine.self_learning.objective import RunningMean, Samples
 from trackmine.self_learning.tuning import self_tuned
-from trackmine.self_learning.windows import CellMap, Shape, distinct
+from trackmine.self_learning.windows import CellMap, Shape, distinct, without_ring
 
 CANDIDATES = 64  # windows that an instance's detector puts forward in each frame
 HARD_NEGATIVES = 32
 RANDOM_NEGATIVES = 48
 FIRST_MARGIN = 4.0  # logits between a new seed and its random negatives, which any faint model would rank below it
 MATCH = 0.4  # IoU at which a window is on an object
+FOUND = 0.5  # IoU of a detection with the predicted box, below which the instance is lost
+MAX_OVERLAP = 0.3  # IoU of two detections that are both kept
 SAME = 0.6  # IoU at which two boxes say the same
 TOUCH = 0.25  # IoU at which a window is too much on another object to be a negative
 MAX_DOUBTS = 2
@@ -51,7 +54,7 @@ class Ensemble:
             return False
         corners = chance.random((RANDOM_NEGATIVES, 2)) * (cells.size - sizes(seed))
         negatives = clear_of(np.hstack([corners, corners + sizes(seed)]), np.vstack([seed, self.boxes, spared]))
-        samples = Samples(cells.describe(np.vstack([seed, negatives])))
+        samples = self._samples(cells, seed, negatives)
         model = self_tuned(self._anchor, samples, self._anchor, len(self.instances) + 1, FIRST_MARGIN)
         self.instances.append(Instance(seed, model, RunningMean(model.astype(np.float64), 1), score))
         return True
@@ -65,20 +68,30 @@ class Ensemble:
         found: list[tuple[Instance, Boxes]] = []
         for instance in self.instances:
             candidates, _ = cells.peaks(instance.average.model.astype(np.float32), shapes, CANDIDATES)
-            overlaps = iou(instance.box, candidates)
-            if overlaps.max(initial=0) < MATCH or share_inside(instance.box, np.array([0, 0, *cells.size])) < 0.5:
-                continue
-            if not self.settings.refine:  # with it, the oracle's box carried by flow is tighter than any window
-                instance.box = candidates[overlaps.argmax()]
-            if all(iou(instance.box, elder.box) < SAME for elder, _ in found):
-                found.append((instance, candidates[distinct(candidates, SAME)][:HARD_NEGATIVES]))
+            box = self._locate(instance, candidates, cells)
+            if box is not None and all(iou(box, elder.box) < SAME for elder, _ in found):
+                instance.box = box
+                found.append((instance, candidates))
         self.instances = [instance for instance, _ in found]
+        objects, anchor = np.vstack([self.boxes, spared]), self._anchor
         for instance, candidates in found:
-            negatives = hard_negatives(candidates, instance.box, np.vstack([self.boxes, spared]))
-            samples = Samples(cells.describe(np.vstack([instance.box, negatives])))
-            instance.model = self_tuned(instance.model, samples, self._anchor, len(found), self.settings.margin)
+            samples = self._samples(cells, instance.box, hard_negatives(candidates, instance.box, objects))
+            # A margin already guards against the windows that were not sampled.
+            rivals = None if self.settings.margin else partial(_rivals, cells, shapes, instance.box, objects)
+            instance.model = self_tuned(instance.model, samples, anchor, len(found), self.settings.margin, rivals)
             instance.average = instance.average.including([instance.model])
         self.mean = self.mean.including([instance.model for instance in self.instances])
+
+    def _locate(self, instance: Instance, candidates: Boxes, cells: CellMap) -> Boxes | None:
+        """Where the instance is now, or None if it is lost."""
+        if share_inside(instance.box, np.array([0, 0, *cells.size])) < 0.5:
+            return None
+        if self.settings.refine:  # the oracle's box, carried by flow, is tighter than any window
+            return instance.box if (iou(instance.box, candidates) >= MATCH).any() else None
+        # Unsuppressed, some window of some size is always near, and the box wanders off through the sizes.
+        detections = candidates[distinct(candidates, MAX_OVERLAP)]
+        overlaps = iou(instance.box, detections)
+        return detections[overlaps.argmax()] if overlaps.max(initial=0) >= FOUND else None
 
     def correct(self, boxes: Boxes, scores: np.ndarray, trusted: float) -> None:
         """Past the paper: give instances the oracle's boxes, and drop those that it no longer stands by."""
@@ -92,6 +105,11 @@ class Ensemble:
                 instance.confidence = max(instance.confidence, float(scores[column]))
         self.instances = [each for each in self.instances if each.doubts < MAX_DOUBTS and each.confidence >= trusted]
 
+    def _samples(self, cells: CellMap, own: Boxes, negatives: Boxes) -> Samples:
+        """A tracker that no oracle corrects must not see around its window, or it learns the place and stays there."""
+        features = cells.describe(np.vstack([own, negatives]))
+        return Samples(features if self.settings.refine else without_ring(features))
+
     @property
     def _anchor(self) -> np.ndarray:
         """Independent trackers start from zero, and are pulled towards it."""
@@ -100,7 +118,12 @@ class Ensemble:
 
 def hard_negatives(candidates: Boxes, own: Boxes, objects: Boxes) -> Boxes:
     """A detector's windows that miss its own object and are on no other: what is not Ann's car may still be a car."""
-    return clear_of(candidates[iou(own, candidates) < MATCH], objects[iou(own, objects) < SAME])
+    windows = candidates[distinct(candidates, SAME)][:HARD_NEGATIVES]
+    return clear_of(windows[iou(own, windows) < MATCH], objects[iou(own, objects) < SAME])
+
+
+def _rivals(cells: CellMap, shapes: list[Shape], own: Boxes, objects: Boxes, model: np.ndarray) -> np.ndarray:
+    return cells.describe(hard_negatives(cells.peaks(model, shapes, CANDIDATES)[0], own, objects))
 
 
 def clear_of(windows: Boxes, objects: Boxes) -> Boxes:

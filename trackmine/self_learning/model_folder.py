@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,10 +27,12 @@ from trackmine.self_learning.objective import RunningMean
 from trackmine.self_learning.refinement import WindowSample
 from trackmine.self_learning.shapes import window_shapes
 from trackmine.self_learning.whitening import Tensors
+from trackmine.store.lock import writing_lock
 from trackmine.store.owned_folder import OwnedFolder
 
 FORMAT = 1
 CARD_FILE, TENSOR_FILE = "camera.json", "camera.safetensors"
+LOCK_NAME = ".adapting.lock"
 
 
 class Card(BaseModel):
@@ -91,7 +93,8 @@ class ModelFolder:
             tensors = load(content)
             features.fitted = _part(tensors, "features")
             mean, shapes = tensors["mean"].astype(np.float32), window_shapes(tensors["shape_counts"])
-            return AdaptedDetector(card.label, features, mean, shapes, tensors.get("refinement"))
+            vote_overlap = tensors["vote_overlap"].item() if "vote_overlap" in tensors else None
+            return AdaptedDetector(card.label, features, mean, shapes, tensors.get("refinement"), vote_overlap)
 
     def restore(self, camera: Camera) -> Bookmarks:
         """Bring a new camera to the state that was saved."""
@@ -113,7 +116,8 @@ class ModelFolder:
             return Bookmarks({name: int(frame) for name, (frame, _) in marks.items()}, latest)
 
     def write(self, card: Card, camera: Camera, marks: Bookmarks) -> None:
-        instances, refinement = camera.ensemble.instances, camera.detector().refinement
+        instances, detector = camera.ensemble.instances, camera.detector()
+        optional = {"refinement": detector.refinement, "vote_overlap": detector.vote_overlap}
         tensors = {
             "counts": [camera.frames, camera.seeds, camera.ensemble.mean.count, camera.sample.seen],
             "mean": camera.ensemble.mean.model,
@@ -126,7 +130,7 @@ class ModelFolder:
             "instances.model": [each.model for each in instances],
             "instances.average": [each.average.model for each in instances],
             "instances.facts": [(each.average.count, each.confidence, each.doubts) for each in instances],
-            **({} if refinement is None else {"refinement": refinement}),
+            **{name: value for name, value in optional.items() if value is not None},
             **{f"features.{name}": array for name, array in camera.features.fitted.items()},
             **{f"bookmarks.{name}": (frame, name == marks.latest) for name, frame in marks.frames.items()},
         }
@@ -145,6 +149,32 @@ class ModelFolder:
             raise TrackmineError(
                 f"{self.root / name} is missing or damaged; restore it, or adapt a new model"
             ) from None
+
+
+class SoleWriter:
+    """Keeps a second `adapt` out of a folder until `stack` closes.
+
+    A new model takes the lock at its first save, so that a pass with no seed leaves no folder.
+    """
+
+    def __init__(self, folder: ModelFolder, stack: ExitStack, is_new: bool) -> None:
+        self._folder, self._stack = folder, stack
+        self._check = None if is_new else self._lock()
+
+    def write(self, card: Card, camera: Camera, marks: Bookmarks) -> None:
+        if self._check is None:
+            check = self._lock()
+            if self._folder.holds_model:
+                raise TrackmineError(
+                    f"another trackmine has meanwhile written a model to {self._folder.root}; "
+                    "repeat the command to add to it, or give another --out"
+                )
+            self._check = check
+        self._check()
+        self._folder.write(card, camera, marks)
+
+    def _lock(self) -> Callable[[], None]:
+        return self._stack.enter_context(writing_lock(self._folder.root / LOCK_NAME, self._folder.root, "adapting"))
 
 
 def _part(tensors: Tensors, prefix: str) -> Tensors:

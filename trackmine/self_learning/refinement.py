@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from trackmine.geometry.boxes import Boxes, centres, iou_matrix, sizes
 from trackmine.self_learning.ensemble import MATCH, TOUCH
@@ -19,9 +19,10 @@ MEMORY = 10 * CAPACITY  # past this many windows, old ones fade, so that the sam
 JITTER = np.outer([0, 0.7, 1, 2], [0.15, 0.1, 0.2, 0.15])  # deviations of the four offsets, for four windows an object
 WORST, OTHER_NEGATIVES = 8, 24  # taken from each frame
 WRONG, RIGHT = 0.3, 0.7  # IoUs between which a window's label rises from 0 to 1
-BOX_PENALTY, SCORE_PENALTY = 10.0, 2.0  # on the squared weights
+BOX_PENALTY, SCORE_PENALTY = 10.0, 20.0  # on the squared weights; for scores, on their distance from the mean
 ITERATIONS = 40
-MEAN_WEIGHT = 0.5  # of the mean's logit in the final one: it holds up better on a scene that the sample lacks
+# A barely right box is labelled 0.5. This lifts it to 0.7, which is where a user of the oracle draws the line.
+LIFT = float(logit(0.7))
 # A window's row of facts: its IoU with the nearest object, that object's confidence, and the offsets to it.
 OVERLAP, CONFIDENCE, OFFSETS = 0, 1, slice(2, 6)
 
@@ -53,13 +54,15 @@ class WindowSample:
     ) -> None:
         """Windows around the objects, and the mean's `proposals` (best first), both near them and away from them."""
         proposals = proposals[distinct(proposals, 0.5)]
-        touching = iou_matrix(proposals, objects).max(1) >= TOUCH
+        touching = iou_matrix(proposals, objects).max(1, initial=0) >= TOUCH
         near, far = chance.permutation(proposals[touching])[: 2 * len(objects)], proposals[~touching]
         shaken = moved_by(chance.normal(0, np.tile(JITTER, (len(objects), 1))), objects.repeat(len(JITTER), 0))
         windows = np.vstack([shaken, near, far[:WORST], chance.permutation(far[WORST:])[:OTHER_NEGATIVES]])
-        overlaps = iou_matrix(windows, objects)
-        nearest = overlaps.argmax(1)
-        facts = np.column_stack([overlaps.max(1), confidences[nearest], offsets_to(objects[nearest], windows)])
+        facts = np.zeros((len(windows), OFFSETS.stop))
+        if len(objects):
+            overlaps = iou_matrix(windows, objects)
+            nearest = overlaps.argmax(1)
+            facts = np.column_stack([overlaps.max(1), confidences[nearest], offsets_to(objects[nearest], windows)])
         self._keep(cells.describe(windows).astype(np.float16), facts.astype(np.float32), chance)
 
     def _keep(self, features: np.ndarray, facts: np.ndarray, chance: np.random.Generator) -> None:
@@ -89,16 +92,17 @@ def fit_refinement(sample: WindowSample, mean: np.ndarray, trusted: float) -> np
     tightening = near.T @ solve(kernel, sample.facts[on_object, OFFSETS], assume_a="pos")
     known = sure | (overlaps < WRONG)
     labels = ((overlaps[known] - WRONG) / (RIGHT - WRONG)).clip(0, 1)
-    scoring = _logistic(sample.features[known].astype(np.float32), labels) + MEAN_WEIGHT * mean
+    scoring = _logistic(sample.features[known].astype(np.float32), labels, mean)
+    scoring[-1] += LIFT
     return np.column_stack([tightening, scoring]).astype(np.float32)
 
 
-def _logistic(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """scikit-learn's takes no labels between 0 and 1."""
+def _logistic(features: np.ndarray, labels: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Regularised towards the mean, as a tracker is. scikit-learn's cannot be, and takes no labels between 0 and 1."""
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = features @ weights.astype(np.float32)
+        logits = features @ (mean + weights).astype(np.float32)
         loss = float((np.logaddexp(0, logits) - labels * logits).sum()) + SCORE_PENALTY * weights @ weights / 2
         return loss, (expit(logits) - labels) @ features + SCORE_PENALTY * weights
 
-    return minimize(cost, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS}).x
+    return mean + minimize(cost, np.zeros(len(mean)), jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS}).x

@@ -29,7 +29,7 @@ def find_class(wanted: str, classes: Iterable[str], owner: str) -> str:
 class DetectorSeeds:
     def __init__(self, detector: Detector, wanted: str, name: str) -> None:
         self._detector = detector
-        self.label = find_class(wanted, getattr(detector, "classes", [wanted]), name)  # not every kind lists them
+        self.label = find_class(wanted, detector.classes, name)
 
     def answers(self, sequence: Sequence | None) -> AbstractContextManager[Answers]:
         return nullcontext(self._answer)

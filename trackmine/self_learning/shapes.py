@@ -1,4 +1,4 @@
-"""Which shapes of window to slide, learnt from the boxes of the seeds."""
+"""Which shapes of window to slide, learnt from the boxes that the oracle was sure of."""
 
 import numpy as np
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit
 
+from trackmine.schemas.settings.self_learning import LearningSettings
+
 MIN_DETECTION = 0.5  # a DETR answers 100 times a frame; a detection is an answer that it thinks likelier than not
 EDGES = expit(np.linspace(0, 10, 1001))  # of the histogram's bins, finest where scores crowd towards 1
-# The past begins with one such score. The best of a stream's first few detections is often a false one.
+# The stock oracle's past begins with one such score: it is overconfident, and the best of its first few is often false.
 FIRST_SCORE = 0.99
 TRUSTED_DOUBT = 5.0  # a detection is trusted while 1 - score is within this factor of a seed's
 
@@ -19,6 +21,12 @@ def _histogram(scores: np.ndarray) -> np.ndarray:
 @dataclass
 class PastScores:
     counts: np.ndarray = field(default_factory=lambda: _histogram(np.array([FIRST_SCORE])))
+
+    @classmethod
+    def at_first(cls, settings: LearningSettings) -> "PastScores":
+        """Other models, and classes that need a lower floor, may never reach the stock oracle's scores."""
+        is_stock = settings.seeds == "oracle" and settings.min_seed_score >= LearningSettings().min_seed_score
+        return cls() if is_stock else cls(_histogram(np.array([settings.min_seed_score])))
 
     def add(self, scores: np.ndarray) -> None:
         self.counts = self.counts + _histogram(scores)

@@ -14,7 +14,7 @@ from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.self_learning import AdaptSettings
 from trackmine.self_learning.camera import Camera
 from trackmine.self_learning.interrupts import Interrupts
-from trackmine.self_learning.model_folder import Bookmarks, Card, ModelFolder
+from trackmine.self_learning.model_folder import Bookmarks, Card, SoleWriter
 from trackmine.self_learning.seeds import Answers
 from trackmine.sources.faults import Unusable
 from trackmine.sources.frame import Frame
@@ -37,7 +37,7 @@ def tracked_frames(frames: Iterable[Frame], rate: float) -> Iterator[Frame]:
 class Pass:
     camera: Camera
     card: Card
-    folder: ModelFolder
+    writer: SoleWriter
     marks: Bookmarks
     settings: AdaptSettings
     problems: list[Problem]
@@ -71,7 +71,7 @@ class Pass:
         """A camera that has learnt nothing leaves nothing."""
         with self.interrupts.held():
             if self.camera.has_learnt and self.frames > self._saved_frames:
-                self.folder.write(self.card, self.camera, self.marks)
+                self.writer.write(self.card, self.camera, self.marks)
                 self._saved_frames, self._saved_updates = self.frames, self.camera.ensemble.mean.count
 
     def _save_if_due(self, number: int) -> None:

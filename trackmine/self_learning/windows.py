@@ -71,6 +71,12 @@ class CellMap:
         return np.concatenate(found)[best], score[best] + model[-1]
 
 
+def without_ring(features: np.ndarray) -> np.ndarray:
+    """Windows' features, with zeros for all that lies outside them."""
+    inside = np.pad(np.ones((ROWS - 2, COLUMNS - 2), features.dtype), 1).repeat(features.shape[1] // (ROWS * COLUMNS))
+    return features * np.pad(inside, (0, 1), constant_values=1)
+
+
 def distinct(boxes: Boxes, max_overlap: float) -> list[int]:
     """Non-maximum suppression of boxes that are in order, best first."""
     return suppress(iou_matrix(boxes, boxes) > max_overlap)

@@ -31,7 +31,7 @@ class LearningSettings(Settings):
     joint: bool = True
     """Learn the trackers together. --no-joint is the paper's baseline I-EIT."""
     refine: bool = True
-    """Let the oracle correct the trackers, and learn to tighten and rescore boxes. --no-refine is the paper's EIT."""
+    """Correct and restart trackers, and learn to tighten and rescore boxes. --no-refine is the paper's EIT."""
     margin: float = Field(4.0, ge=0, le=20)
     """The logits by which an updated tracker must rank its instance first. The paper's search has 0."""
 
@@ -41,3 +41,5 @@ class AdaptSettings(LearningSettings, SourceSettings, EngineSettings):
     """Stop after this frame of each recording, or of a live stream. Frames count from 0."""
     save_seconds: float = Field(30.0, ge=0)
     """The longest time between two saves of the model, which is the most that a crash can lose."""
+    reconnect_seconds: float = Field(120.0, ge=0)
+    """How long to keep reopening a live stream that breaks or falls silent."""
