@@ -69,13 +69,13 @@ def gcs_emulator(no_cloud, tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def s3(seaweedfs, clip):  # noqa: F811
     """A folder that holds `videos/street.mp4`."""
     return _with_clip("s3", clip)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def gs(gcs_emulator, clip):  # noqa: F811
     return _with_clip("gs", clip)
 
