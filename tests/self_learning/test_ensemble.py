@@ -82,9 +82,9 @@ def test_a_seed_that_is_tracked_starts_no_second_tracker_and_trackers_are_bounde
 
 
 def test_only_joint_trackers_start_from_the_mean():
-    known = ensemble_on(scene(10), 10).instances[0].model * 3.0
+    known = ensemble_on(scene(10), 10, refine=False).instances[0].model * 3.0
     joint, alone, fresh = (
-        ensemble_on(scene(40), 40, mean=mean, joint=joint).instances[0].model
+        ensemble_on(scene(40), 40, mean=mean, joint=joint, refine=False).instances[0].model
         for mean, joint in ((known, True), (known, False), (None, True))
     )
     assert joint == pytest.approx(known, abs=1e-3)

@@ -21,6 +21,9 @@ FOUND = 0.5  # IoU of a detection with the predicted box, below which the instan
 MAX_OVERLAP = 0.3  # IoU of two detections that are both kept
 SAME = 0.6  # IoU at which two boxes say the same
 TOUCH = 0.25  # IoU at which a window is too much on another object to be a negative
+# Past the paper, a tracker is pulled to this share of the mean, which adds Evgeniou and Pontil's pull towards zero.
+# Without that, the first instance's model is handed on whole, and outweighs the later ones.
+SHARED = 0.5
 MAX_DOUBTS = 2
 MAX_INSTANCES = 12  # bounds the time and the memory of a frame
 
@@ -113,7 +116,8 @@ class Ensemble:
     @property
     def _anchor(self) -> np.ndarray:
         """Independent trackers start from zero, and are pulled towards it."""
-        return (self.mean.model * self.settings.joint).astype(np.float32)
+        share = SHARED if self.settings.refine else 1.0
+        return (self.mean.model * share * self.settings.joint).astype(np.float32)
 
 
 def hard_negatives(candidates: Boxes, own: Boxes, objects: Boxes) -> Boxes:
