@@ -7,6 +7,7 @@ DATA is the folder of public data. WORK keeps the runs, models and encoder featu
 
 import argparse
 import resource
+import shutil
 import time
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -17,7 +18,6 @@ import cv2
 import numpy as np
 import torch
 from PIL import Image
-from torchvision.ops import box_convert
 
 import trackmine
 from trackmine.api.evaluate_tracks import mined_boxes
@@ -29,18 +29,27 @@ from trackmine.geometry.boxes import clip, iou_matrix
 from trackmine.geometry.sizes import DETECTOR_SIDES, detector_size
 from trackmine.jobs.examples import Example, Mark
 from trackmine.jobs.optimising import reduced_precision
+from trackmine.jobs.views import whole
 from trackmine.models.oracle import class_names
 from trackmine.models.weights import find_weights
 from trackmine.training.detr_features import FeatureCache
 from trackmine.training.detr_model import SplitDetr
-from trackmine.training.starts import detr_start
+from trackmine.training.starts import detr_start, rcnn_start
 
-ROWS = ("tracks", "no-step-back", "true-labels", "detections", "tracks-coco", "no-sub-selection", "new-car")
+TABLE = ("tracks", "true-labels", "detections", "tracks-coco", "no-sub-selection")
+ROWS = (*TABLE, "new-car", "window", "window-rcnn")
+SETTINGS = {
+    "no-sub-selection": {"likeness": False},
+    "true-labels": {"likeness": False},
+    "window-rcnn": {"detector": "faster-rcnn", "weights": "resnet18", "steps": 800, "batch": 1},
+}
 INPUTS = ("kitti-raw", "kitti-tracking", "video/kitti-residential.mp4")
 TRACK_LABELS = {
     "2011_09_26_drive_0005_sync": "kitti-raw-labels/2011_09_26_drive_0005.txt",
     "0001": "kitti-tracking/training/label_02/0001.txt",
 }
+A_WINDOW = "sequence = 'kitti-residential' AND frame = 198 AND 307 BETWEEN x1 AND x2 AND 117 BETWEEN y1 AND y2"
+NAMED_WINDOWS = 20
 KITTI_CLASSES = {"car": "car", "pedestrian": "person", "cyclist": "cyclist"}
 
 
@@ -64,11 +73,11 @@ class TestSet:
                         cv2.resize(np.asarray(picture.convert("RGB")), size, interpolation=cv2.INTER_CUBIC)
                     ).save(resized, compress_level=1)
                 extent = picture.size
-            grid = self.features[Example(resized.name, name, ())]
+            grid = self.features[whole(Example(resized.name, name, ()), self.folder)]
             with torch.no_grad(), self.autocast:
-                logits, shapes = model(grid[None])
-            scores, labels = logits[0].softmax(1)[:, :-1].max(1)
-            boxes = clip(box_convert(shapes[0], "cxcywh", "xyxy").numpy() * (extent * 2), *extent)
+                [answer] = model(grid[None])
+            scores, labels = answer.logits.softmax(1)[:, :-1].max(1)
+            boxes = clip(answer.corners.numpy() * (extent * 2), *extent)
             kept = scores.numpy() >= 0.01
             rows.append((np.full(kept.sum(), place), classes[labels][kept], scores.numpy()[kept], boxes[kept]))
         return score_detections(ScoredBoxes(*map(np.concatenate, zip(*rows, strict=True))), truth, ious=ious)
@@ -95,12 +104,14 @@ class Benchmark:
 
     def train(self, row):
         """Every row goes through the same job. Only the labels differ."""
-        run = self.named_cars() if row == "new-car" else self.run
-        given = {"feature_cache": self.work / "features"}
-        given |= {"tracks-coco": {"with_coco": self.data / "coco"}, "no-step-back": {"step_back": 0}}.get(row, {})
-        settings, start = parse_settings(given), detr_start(None, [run])
+        run = self.run if row in TABLE else self.named_cars() if row == "new-car" else self.named_windows()
+        given = {"feature_cache": self.work / "features"} | SETTINGS.get(row, {})
+        settings = parse_settings(given | ({"with_coco": self.data / "coco"} if row == "tracks-coco" else {}))
+        start = detr_start(None, [run]) if settings.detector == "detr" else rcnn_start(settings.weights)
         plan = plan_training([run], (), start, settings)
-        if row == "tracks-coco":
+        if row.startswith("window"):
+            self.keep_out_other_windows(plan)
+        elif row == "tracks-coco":
             self.keep_half_of_coco(plan)
         elif row == "no-sub-selection":
             plan.examples = [_only(each, "taught", "held_out", complete=tuple(plan.taught)) for each in plan.examples]
@@ -118,7 +129,7 @@ class Benchmark:
         if cost := _child_seconds() - before:
             memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
             print(f"  {row}: {cost:.0f} core-seconds, {time.monotonic() - started:.0f} s, at most {memory:.1f} GB")
-        return find_weights(trained.model.path)
+        return trained
 
     def keep_half_of_coco(self, plan):
         trained_on = set(self.coco.truth.names[::2])
@@ -134,7 +145,7 @@ class Benchmark:
             for image, name, box in zip(truth.images, truth.classes, truth.boxes / ([*size.values()] * 2), strict=True):
                 role = "taught" if name in KITTI_CLASSES else "spared"
                 marks[f"{sequence}, frame {truth.names[image]}"] += (
-                    Mark(role, tuple(box.tolist()), KITTI_CLASSES.get(name, "")),
+                    Mark(role, tuple(box.tolist()), KITTI_CLASSES.get(name, ""), f"{sequence} {image // 10}"),
                 )
         return marks
 
@@ -152,7 +163,7 @@ class Benchmark:
 
     def named_cars(self):
         """Stands in for a user: a cluster is named `car` if most of its tracks follow a car of the first run."""
-        run, on_car = self.mined("run-without-cars", INPUTS[1:2], hide_class=["car"]), Counter()
+        run, on_car = self.mined("run-without-cars", INPUTS, hide_class=["car"]), Counter()
         for sequence in run.manifest.sequences:
             hidden, seen = mined_boxes(run, sequence.name), mined_boxes(self.run, sequence.name)
             ids = run.query("SELECT track_id FROM tracks WHERE sequence = ? ORDER BY 1", [sequence.name])["track_id"]
@@ -170,6 +181,32 @@ class Benchmark:
                 trackmine.name(run, "car", cluster=cluster)
         return run
 
+    @cached_property
+    def windows(self):
+        """The tracks in the cluster of one window, the most typical first."""
+        return self.run.query(
+            f"""
+            SELECT track_id FROM clusters WHERE cluster = (
+                SELECT nearest_cluster FROM clusters JOIN observations USING (track_id) WHERE {A_WINDOW}
+                ORDER BY (x2 - x1) * (y2 - y1) LIMIT 1
+            ) ORDER BY outlier_score, track_id
+            """
+        )["track_id"].to_pylist()
+
+    def named_windows(self):
+        if not (folder := self.work / "run-windows").exists():
+            shutil.copytree(self.run.root.path, folder)
+            trackmine.name(folder, "window", tracks=self.windows[:NAMED_WINDOWS])
+        return trackmine.open_run(folder)
+
+    def keep_out_other_windows(self, plan):
+        """`train` keeps out three of twenty, which is too few to judge by."""
+        others, role = set(self.windows[NAMED_WINDOWS:]), {"role": "held_out", "label": "window"}
+        plan.examples = [
+            replace(each, marks=tuple(mark._replace(**role) if mark.track in others else mark for mark in each.marks))
+            for each in plan.examples
+        ]
+
     def score(self, test, model, names=None, ious=()):
         if (key := (test, model.version.revision, tuple(names or ()), ious)) not in self._scores:
             self._scores[key] = test.score(model, names, ious)
@@ -177,7 +214,16 @@ class Benchmark:
 
     def report(self, row):
         oracle = find_weights(self.oracle)
-        model = oracle if row == "oracle" else self.train(row)
+        trained = None if row == "oracle" else self.train(row)
+        for each in trained.results if row not in ("oracle", *TABLE) else ():
+            if each.name in ("window", "car") and each.recall:
+                print(
+                    f"  {each.name}: recall {each.recall[1]:.0%} on {each.held_out_tracks} tracks kept out, and "
+                    f"{each.extra_per_frame[1]:.1f} extra boxes a frame; see {trained.gallery}"
+                )
+        if row == "window-rcnn":
+            return
+        model = find_weights(trained.model.path) if trained else oracle
         ious, names = (0.5,) * (row == "new-car"), self.coco.truth.names[1::2] if row == "tracks-coco" else None
         own, other = (self.score(self.kitti, each, None, ious) for each in (model, oracle))
         own["COCO"], other["COCO"] = (

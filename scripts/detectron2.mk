@@ -7,12 +7,12 @@ DETECTRON2_PREFIX = $(shell $(BIN)/python -c 'from trackmine.models.rcnn import 
 
 .PHONY: detectron2 test-detectron2
 
-detectron2: install install
+detectron2: install
 	@command -v $(MAMBA) >/dev/null || { echo "Install micromamba, or give MAMBA=conda or MAMBA=mamba" >&2; exit 1; }
 	prefix="$(DETECTRON2_PREFIX)"; \
 	if [ -d "$$prefix/conda-meta" ]; then verb=install; else verb=create; fi; \
 	$(MAMBA) $$verb --yes --prefix "$$prefix" --override-channels --channel conda-forge \
 		python=3.12 'detectron2=0.6=$(DETECTRON2_BUILD)' filelock safetensors
 
-test-detectron2: install install
+test-detectron2: install
 	TRACKMINE_TEST_DETECTRON2=1 $(BIN)/python -m pytest tests/training/test_faster_rcnn.py

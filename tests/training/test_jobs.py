@@ -4,11 +4,12 @@ import subprocess
 import sys
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 import torch
 
 from trackmine.errors import TrackmineError
-from trackmine.jobs import optimising
+from trackmine.jobs import drawing, optimising
 from trackmine.jobs.examples import Example, Mark
 from trackmine.jobs.folder import JobFolder, Specification, write_json
 from trackmine.pipeline.launching import driving, is_running, launch, launcher_words
@@ -87,11 +88,11 @@ def test_a_resumed_job_ends_where_an_unbroken_one_does(job, monkeypatch):
             steps.append(drawn)
             yield (weight - sum(drawn) - torch.rand(3)).square().sum()
 
-        optimising.optimise(job, [([weight], 1)], [Example(str(n), "", ()) for n in range(9)], loss_of)
+        optimising.optimise(job, "Steps", 12, [([weight], 1)], np.full(9, 1 / 9), loss_of)
         return weight.tolist(), len(steps)
 
     unbroken, _ = fit()
-    (job.work / "checkpoint.safetensors").unlink()
+    (job.work / "Steps.safetensors").unlink()
     monkeypatch.setattr(optimising, "CHECKPOINT_SECONDS", -1)
     with pytest.raises(KeyboardInterrupt):
         fit(steps_to_live=5)
@@ -100,6 +101,6 @@ def test_a_resumed_job_ends_where_an_unbroken_one_does(job, monkeypatch):
 
 def test_a_rare_class_is_drawn_more_often_and_a_data_set_gets_its_share():
     car, cone = (Example("", "", (Mark("taught", (0, 0, 1, 1), name),)) for name in ("car", "cone"))
-    chances = optimising.draw_chances([cone, *[car] * 49, Example("", "", (), from_run=False)])
+    chances = drawing.draw_chances([cone, *[car] * 49, Example("", "", (), from_run=False)])
     assert chances[0] / chances[1] == pytest.approx(5)
-    assert (chances[-1], chances.sum()) == pytest.approx((optimising.DATA_SET_SHARE, 1))
+    assert (chances[-1], chances.sum()) == pytest.approx((drawing.DATA_SET_SHARE, 1))

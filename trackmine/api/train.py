@@ -104,7 +104,7 @@ def train_plan(
             if done := published(model, spec.key, settings.detector):
                 logging.getLogger(__name__).info("%s was trained on these tracks with these settings already", model)
                 return done
-            write_bundle(job, spec, plan, start, report)
+            write_bundle(job, spec, plan, start, settings, report)
         elif job.specification.key != spec.key:
             raise TrackmineError(f"a job with other tracks or settings is running in {job.root}; wait, or stop it")
         launch(job, job_command(job, settings.detector), launcher_words(settings.launcher), report)

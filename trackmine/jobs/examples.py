@@ -2,7 +2,8 @@
 
 import base64
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -37,6 +38,8 @@ class Example:
     """The classes of which every object is marked."""
     from_run: bool = True
     mirrored: bool = False
+    unlike: dict[str, str] = field(default_factory=dict)
+    """For new classes, from `pack_mask`: where the image looks nothing like one."""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Example":
@@ -46,14 +49,25 @@ class Example:
     def boxes(self, *roles: Role) -> Boxes:
         return np.array([mark.box for mark in self.marks if mark.role in roles], np.float32).reshape(-1, 4)
 
+    def teaching(self, classes: Collection[str]) -> "Example":
+        """With the taught boxes of all other classes only spared."""
+        marks = (
+            mark._replace(role="spared") if mark.role == "taught" and mark.label not in classes else mark
+            for mark in self.marks
+        )
+        return replace(self, marks=tuple(marks))
+
     def labels(self, *roles: Role) -> list[str]:
         return [mark.label for mark in self.marks if mark.role in roles]
 
     @cached_property
     def background_mask(self) -> np.ndarray:
-        if not self.background:
+        return self.unpack(self.background)
+
+    def unpack(self, mask: str) -> np.ndarray:
+        if not mask:
             return np.zeros((GRID, GRID), bool)
-        bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(self.background)), np.uint8))
+        bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(mask)), np.uint8))
         return bits.reshape(GRID, GRID)[:, :: -1 if self.mirrored else 1] > 0
 
     def mirror(self) -> "Example":

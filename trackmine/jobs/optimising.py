@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -12,12 +11,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from trackmine.errors import TrackmineError
-from trackmine.jobs.examples import Example
 from trackmine.jobs.folder import JobFolder
 
 CHECKPOINT_SECONDS = 30.0
-DATA_SET_SHARE = 0.3  # of the draws, when a labelled data set is trained on too
-_RARE_SHARE = 0.5  # frames of a class that is in fewer than this share of them are drawn more often
 _WARM_UP = 0.05  # of the steps
 _MAX_GRADIENT = 1.0
 
@@ -36,50 +32,40 @@ def reduced_precision(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native and precision == "auto")
 
 
-def draw_chances(examples: Sequence[Example]) -> np.ndarray:
-    """Repeat-factor sampling, as for LVIS, so that a class with few tracks is still learnt."""
-    from_run = np.array([example.from_run for example in examples])
-    labels = [set(example.labels("taught", "rejected")) if example.from_run else set() for example in examples]
-    frames = Counter(label for own in labels for label in own)
-    rarest = np.array([min((frames[label] for label in own), default=len(examples)) for own in labels])
-    weights = from_run * np.sqrt(_RARE_SHARE * from_run.sum() / rarest).clip(min=1)
-    if from_run.all():
-        return weights / weights.sum()
-    return (1 - DATA_SET_SHARE) * weights / weights.sum() + DATA_SET_SHARE * ~from_run / (~from_run).sum()
-
-
 def optimise(
     job: JobFolder,
+    stage: str,
+    steps: int,
     groups: Sequence[tuple[list[nn.Parameter], float]],
-    examples: Sequence[Example],
+    chances: np.ndarray,
     loss_of: Callable[[list[int]], Iterable[Tensor]],
 ) -> None:
     """Each group of parameters has its factor of the learning rate.
 
-    `loss_of` takes positions in `examples`, and gives the loss in parts, of which one at a time is in memory.
+    `loss_of` takes positions drawn by their `chances`, and gives the loss in parts, of which one at a time is held.
     A step's examples follow from its number, so a resumed job ends where an unbroken one would.
     """
-    spec, chances = job.specification, draw_chances(examples)
+    spec = job.specification
     parameters = [parameter for group, _ in groups for parameter in group]
     optimiser = torch.optim.AdamW([{"params": group} for group, _ in groups], weight_decay=0, fused=True)
-    checkpoint, saved = job.work / "checkpoint.safetensors", time.monotonic()
-    for step in range(_restore(checkpoint, parameters, optimiser), spec.steps):
-        job.report("Training steps", step, spec.steps)
-        schedule = min(1, (step + 1) / (_WARM_UP * spec.steps)) * (1 + math.cos(math.pi * step / spec.steps)) / 2
+    checkpoint, saved = job.work / f"{stage}.safetensors", time.monotonic()
+    for step in range(_restore(checkpoint, parameters, optimiser), steps):
+        job.report(stage, step, steps)
+        schedule = min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
         for settings, (_, factor) in zip(optimiser.param_groups, groups, strict=True):
             settings["lr"] = spec.learning_rate * factor * schedule
         random = np.random.default_rng([spec.seed, step])
         torch.manual_seed(int(random.integers(2**32)))
         optimiser.zero_grad()
-        for loss in loss_of(random.choice(len(examples), spec.batch, p=chances).tolist()):
+        for loss in loss_of(random.choice(len(chances), spec.batch, p=chances).tolist()):
             loss.backward()
         if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT, foreach=True).isfinite():
             raise TrackmineError(f"training diverged at step {step + 1}; lower --learning-rate")
         optimiser.step()
-        if time.monotonic() - saved > CHECKPOINT_SECONDS or step + 1 == spec.steps:
+        if time.monotonic() - saved > CHECKPOINT_SECONDS or step + 1 == steps:
             _save(checkpoint, step + 1, parameters, optimiser)
             saved = time.monotonic()
-    job.report("Training steps", spec.steps, spec.steps)
+    job.report(stage, steps, steps)
 
 
 def _save(checkpoint: Path, steps: int, parameters: list[nn.Parameter], optimiser: torch.optim.Optimizer) -> None:

@@ -2,20 +2,19 @@
 
 import copy
 
-import numpy as np
 import torch
 from detectron2.utils.events import EventStorage
-from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from trackmine.jobs.examples import Example
+from trackmine.jobs.drawing import draw_chances, with_mosaics
 from trackmine.jobs.folder import JobFolder, write_json
 from trackmine.jobs.optimising import choose_device, optimise, reduced_precision
 from trackmine.jobs.predictions import Prediction
 from trackmine.jobs.rcnn_files import DESCRIPTION_FILE, TENSOR_FILE
 from trackmine.jobs.rcnn_losses import Target, box_head_loss
 from trackmine.jobs.rcnn_model import FasterRcnn
+from trackmine.jobs.views import whole
 
 # Times the learning rate. A trained layer moves little, and one that starts from nothing much.
 _TRAINED_RATE, _FRESH_RATE = 0.2, 10.0
@@ -31,15 +30,13 @@ def train(job: JobFolder) -> None:
     head_before = copy.deepcopy(nn.Sequential(heads.box_head, heads.box_predictor)) if spec.known else None
     if spec.known and all(example.from_run for example in job.examples):
         network.backbone.requires_grad_(False)  # with no image of the other classes, nothing else would keep them
-    views = [*job.examples, *(example.mirror() for example in job.examples)]
-
-    def pixels(view: Example) -> np.ndarray:
-        with Image.open(job.images / view.image) as picture:
-            return np.asarray(picture)[:, :: -1 if view.mirrored else 1].copy()
+    views = [whole(each, job.images) for each in (*job.examples, *(example.mirror() for example in job.examples))]
+    chances = draw_chances([view.labels for view in views])
+    views, chances = with_mosaics(views, chances, job, draws_each=1)
 
     def loss_of(index: int) -> Tensor:
-        image = pixels(views[index])
-        target = Target(views[index], torch.tensor(image.shape[1::-1] * 2, device=device), spec)
+        image = views[index].pixels(job.images)
+        target = Target(views[index].labels, torch.tensor(image.shape[1::-1] * 2, device=device), spec)
         images, pyramid = model.features(image)
         with EventStorage():
             [proposed], losses = network.proposal_generator(images, pyramid, [target])
@@ -51,7 +48,7 @@ def train(job: JobFolder) -> None:
         network.eval()
         for image in spec.tested:
             job.report("Testing frames", len(found), len(spec.tested))
-            found.append(model.find(pixels(by_image[image])))
+            found.append(model.find(whole(by_image[image], job.images).pixels(job.images)))
         return found
 
     before = test() if spec.known else [[] for _ in spec.tested]
@@ -65,7 +62,7 @@ def train(job: JobFolder) -> None:
         ([parameter for parameter in learning if parameter not in fresh], _TRAINED_RATE),
         ([parameter for parameter in learning if parameter in fresh], 1 if spec.known else _FRESH_RATE),
     ]
-    optimise(job, groups, views, lambda drawn: (loss_of(index) / len(drawn) for index in drawn))
+    optimise(job, "Training steps", spec.steps, groups, chances, lambda drawn: (loss_of(i) / len(drawn) for i in drawn))
     write_json(job.predictions, dict(zip(spec.tested, zip(before, test(), strict=True), strict=True)))
     job.model.mkdir(exist_ok=True)
     save_file(

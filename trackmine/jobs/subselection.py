@@ -41,6 +41,10 @@ def select(boxes: Boxes, example: Example, classes: Sequence[str], taught: Colle
         negative = clear & (best < SPARING_IOU) & (cover(boxes, example.background_mask) >= MIN_COVER)
     against = example.complete or taught
     denied = np.outer(negative | (track >= 0), [name in against for name in classes])
+    for name, mask in example.unlike.items():
+        own = np.array([mark.box for mark in example.marks if mark.label == name and mark.role != "rejected"])
+        apart = iou_matrix(boxes, own.reshape(-1, 4)).max(1, initial=0) < SPARING_IOU
+        denied[:, classes.index(name)] |= apart & (cover(boxes, example.unpack(mask)) >= MIN_COVER)
     on_rejected = iou_matrix(example.boxes("rejected"), boxes) >= POSITIVE_IOU
     for label, rows in zip(example.labels("rejected"), on_rejected, strict=True):
         denied[rows] |= np.array(classes) == label

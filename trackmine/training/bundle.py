@@ -3,12 +3,19 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import lru_cache
 
+import numpy as np
 from PIL import Image
 
 from trackmine.jobs.folder import JobFolder, Specification, write_json
+from trackmine.models.engine import Engine
+from trackmine.models.patches import PatchEmbedder
+from trackmine.models.remote import fetch_weights
+from trackmine.models.threads import usable_threads
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.sources.digests import digest
+from trackmine.training.likeness import FITTED_FRAMES, Patches, judged_classes, mark_unlike
 from trackmine.training.plan import Plan
 from trackmine.training.starts import Start
 
@@ -45,7 +52,9 @@ def specify(plan: Plan, start: Start, hidden: list[str], settings: TrainingSetti
     )
 
 
-def write_bundle(job: JobFolder, spec: Specification, plan: Plan, start: Start, progress: Progress) -> None:
+def write_bundle(
+    job: JobFolder, spec: Specification, plan: Plan, start: Start, settings: TrainingSettings, progress: Progress
+) -> None:
     """A bundle with the same key is kept, with its checkpoint. The list of examples comes last, and vouches for it."""
     if not (job.examples_file.exists() and JobFolder(job.root).specification.key == spec.key):
         clear(job)
@@ -61,7 +70,24 @@ def write_bundle(job: JobFolder, spec: Specification, plan: Plan, start: Start, 
         Image.fromarray(pixels).save(job.images / name, quality=95, subsampling=0)
         left.remove(name)
         progress("Bundling frames", len(plan.examples) - len(left), len(plan.examples))
-    write_json(job.examples_file, [asdict(example) for example in plan.examples])
+    examples, judged = plan.examples, judged_classes(plan.examples, spec.new)
+    if judged and settings.likeness:
+        examples = list(mark_unlike(examples, judged, _patches(job, plan, settings, progress)))
+    write_json(job.examples_file, [asdict(example) for example in examples])
+
+
+def _patches(job: JobFolder, plan: Plan, settings: TrainingSettings, progress: Progress) -> Patches:
+    embed = PatchEmbedder(fetch_weights(settings.likeness_model), Engine.choose(settings, usable_threads()))
+    total, seen = sum(example.from_run for example in plan.examples), set()
+
+    @lru_cache(FITTED_FRAMES)
+    def patches(image: str) -> np.ndarray:
+        seen.add(image)
+        progress("Comparing frames with the new classes", len(seen), total)
+        with Image.open(job.images / image) as picture:
+            return embed(np.asarray(picture))
+
+    return patches
 
 
 def clear(job: JobFolder) -> None:

@@ -1,34 +1,44 @@
-"""Fine-tuning DETR's decoder on a job's bundle."""
+"""Fine-tuning DETR's decoder on a job's bundle.
 
-import copy
+The known classes gain from a few gentle steps and lose from more, while a new class needs many. So they are taught one
+after the other, and the second stage holds what the first has reached.
+"""
+
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_convert
 
+from trackmine.jobs.drawing import MAX_MADE_VIEWS, draw_chances, with_mosaics
 from trackmine.jobs.examples import Example
-from trackmine.jobs.folder import JobFolder, write_json
+from trackmine.jobs.folder import JobFolder, Specification, write_json
 from trackmine.jobs.optimising import choose_device, optimise, reduced_precision
 from trackmine.jobs.predictions import Prediction, predictions
+from trackmine.jobs.views import View, close_ups, whole
 from trackmine.models.weights import find_weights
 from trackmine.training.detr_features import FeatureCache
-from trackmine.training.detr_loss import Answer, set_loss
-from trackmine.training.detr_model import SplitDetr
+from trackmine.training.detr_loss import known_loss, new_loss
+from trackmine.training.detr_model import Answer, SplitDetr
 
-_NEW_CLASS_RATE = 20.0  # times the learning rate
+_KNOWN_RATE, _NEW_ROW_RATE = 0.5, 20.0  # times the learning rate
 _USUAL_BOXES = 5  # an image's loss is divided by this, and not by its own count, which may be 0
-_REMEMBERED_VIEWS = 4096  # at about 40 kB each
+_REMEMBERED_VIEWS = 2048  # at about 140 kB each
+_DRAWS_A_MOSAIC, _DRAWS_A_CLOSE_UP = 3, 4  # each is encoded once, at the cost of five draws
+
+Loss = Callable[[Answer, Answer, Example, Specification], Tensor]
 
 
 def train(job: JobFolder) -> None:
-    training = DetrTraining(job)
-    training.tune_decoder()
+    training, spec = DetrTraining(job), job.specification
+    if set(spec.taught) - set(spec.new) or any(example.labels("rejected") for example in job.examples):
+        training.adapt_known_classes()
+    if spec.new:
+        training.add_new_classes()
     training.test()
-    training.model.save(job.model, job.specification)
+    training.model.save(job.model, spec)
 
 
 class DetrTraining:
@@ -37,53 +47,69 @@ class DetrTraining:
         self.device = choose_device(self.spec.device)
         self.autocast = reduced_precision(self.device, self.spec.precision)
         self.start = SplitDetr(find_weights(str(job.start))).to(self.device)
-        frozen = self.start.detr.model.backbone, self.start.detr.model.encoder
-        self.model = copy.deepcopy(self.start, {id(part): part for part in frozen})
+        self.model = self.start.twin()
         self.model.change_classes(self.spec)
         cache = Path(self.spec.feature_cache or job.work / "features")
         self.features = FeatureCache(cache, job.images, self.start, self.autocast)
-        self.views = [*job.examples, *(example.mirror() for example in job.examples if example.from_run)]
+        # Neighbouring keyframes are alike, so it is enough to mirror every other one.
+        self.frames = [whole(each.mirror() if i % 2 else each, job.images) for i, each in enumerate(job.examples)]
 
-    def tune_decoder(self) -> None:
-        @lru_cache(_REMEMBERED_VIEWS)
-        def before(index: int) -> Answer:
-            chances, shapes = self._answer(self.start, self.views[index])
-            kept = torch.nn.functional.pad(chances[:, self.spec.kept], (0, len(self.spec.new)))
-            return torch.cat([kept, 1 - kept.sum(1, keepdim=True)], 1), shapes
+    def adapt_known_classes(self) -> None:
+        learning = [parameter.requires_grad_() for parameter in self.model.tunable_parameters()]
+        chances, losses = draw_chances(self.job.examples), self._losses(self.frames, known_loss)
+        optimise(self.job, "Known classes", -(-self.spec.steps // 2), [(learning, _KNOWN_RATE)], chances, losses)
+        for tuned, original in zip(learning, self.start.tunable_parameters(), strict=True):
+            tuned.requires_grad_(False).lerp_(original, self.spec.step_back)
+
+    def add_new_classes(self) -> None:
+        spec, images, ours = self.spec, self.job.images, [each for each in self.job.examples if each.from_run]
+        views, chances = with_mosaics(self.frames, draw_chances(self.job.examples), self.job, _DRAWS_A_MOSAIC)
+        strange = list(close_ups(ours, images, min(MAX_MADE_VIEWS, -(-spec.steps // _DRAWS_A_CLOSE_UP)), spec.seed))
+        losses = self._losses([*views, *strange], new_loss)
+
+        def with_a_close_up(drawn: list[int]) -> Iterator[Tensor]:
+            return losses([*drawn, len(views) + sum(drawn) % len(strange)])
+
+        learning = [parameter.requires_grad_() for parameter in self.model.detr.model.decoder.layers.parameters()]
+        groups = [(learning, 1.0), (list(self.model.new_rows), _NEW_ROW_RATE)]
+        optimise(self.job, "New classes", spec.steps, groups, chances, with_a_close_up)
+
+    def test(self) -> None:
+        frames, found = {view.labels.image: view for view in self.frames}, {}
+        for done, image in enumerate(self.spec.tested):
+            self.job.report("Testing frames", done, len(self.spec.tested))
+            found[image] = [
+                self._predict(self.start, self.spec.known, frames[image]),
+                self._predict(self.model, self.spec.classes, frames[image]),
+            ]
+        write_json(self.job.predictions, found)
+
+    def _losses(self, views: Sequence[View], loss: Loss) -> Callable[[list[int]], Iterator[Tensor]]:
+        """Against the model as it is now."""
+        teacher = self.model.twin()
+        before = lru_cache(_REMEMBERED_VIEWS)(lambda index: self._answer(teacher, views[index]))
 
         def losses(drawn: list[int]) -> Iterator[Tensor]:
             by_shape = defaultdict(list)
             for index in drawn:
-                grid = self.features[self.views[index]]
+                grid = self.features[views[index]]
                 by_shape[grid.shape].append((index, grid))
             for alike in by_shape.values():
                 with self.autocast:
-                    answers = zip(*self.model(torch.stack([grid for _, grid in alike])), strict=True)
-                each = [set_loss(next(answers), before(index), self.views[index], self.spec) for index, _ in alike]
-                yield torch.stack(each).sum() / (len(drawn) * _USUAL_BOXES)
+                    answers = iter(self.model(torch.stack([grid for _, grid in alike])))
+                each = [loss(next(answers), before(index), views[index].labels, self.spec) for index, _ in alike]
+                yield torch.stack(each).sum() / (self.spec.batch * _USUAL_BOXES)
 
-        learning = [parameter.requires_grad_() for parameter in self.model.tunable_parameters()]
-        groups = [(learning, 1.0), (list(self.model.new_rows), _NEW_CLASS_RATE)]
-        optimise(self.job, groups, self.views, losses)
-        for tuned, original in zip(learning, self.start.tunable_parameters(), strict=True):
-            tuned.requires_grad_(False).lerp_(original, self.spec.step_back)
+        return losses
 
-    def test(self) -> None:
-        by_image, found = {example.image: example for example in self.job.examples}, {}
-        for done, image in enumerate(self.spec.tested):
-            self.job.report("Testing frames", done, len(self.spec.tested))
-            found[image] = [
-                self._predict(self.start, self.spec.known, by_image[image]),
-                self._predict(self.model, self.spec.classes, by_image[image]),
-            ]
-        write_json(self.job.predictions, found)
-
-    def _answer(self, network: SplitDetr, view: Example) -> Answer:
+    def _answer(self, network: SplitDetr, view: View) -> Answer:
         with torch.no_grad(), self.autocast:
-            logits, shapes = network(self.features[view][None])
-        return logits[0].softmax(1), shapes[0]
+            return network(self.features[view][None])[0]
 
-    def _predict(self, network: SplitDetr, classes: list[str], view: Example) -> list[Prediction]:
-        chances, shapes = self._answer(network, view)
-        scores, labels = chances[:, :-1].max(1)
-        return predictions(box_convert(shapes, "cxcywh", "xyxy"), scores, [classes[label] for label in labels])
+    def _predict(self, network: SplitDetr, classes: list[str], view: View) -> list[Prediction]:
+        answer = self._answer(network, view)
+        scores, labels = answer.logits.softmax(1)[:, :-1].max(1)
+        boxes = answer.corners
+        if view.labels.mirrored:
+            boxes = torch.stack([1 - boxes[:, 2], boxes[:, 1], 1 - boxes[:, 0], boxes[:, 3]], 1)
+        return predictions(boxes, scores, [classes[label] for label in labels])

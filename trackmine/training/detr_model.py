@@ -6,12 +6,13 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
+from torchvision.ops import box_convert
 
 from trackmine.jobs.folder import Specification, write_json
 from trackmine.models.graphs.pixels import Normalise
@@ -19,6 +20,21 @@ from trackmine.models.weights import Weights
 
 _NORM_EPSILON = 1e-5
 _NEW_CLASS_HANDICAP = 4.0  # a new class starts as "no object", this many logits lower
+
+
+class Answer(NamedTuple):
+    """For each query of one image."""
+
+    logits: Tensor
+    """With "no object" last."""
+    shapes: Tensor
+    """Boxes as centre and size, in shares of the image."""
+    states: Tensor
+    """What the decoder gives the heads."""
+
+    @property
+    def corners(self) -> Tensor:
+        return box_convert(self.shapes, "cxcywh", "xyxy")
 
 
 class SplitDetr(nn.Module):
@@ -41,8 +57,8 @@ class SplitDetr(nn.Module):
         encoded = model.encoder(inputs_embeds=grid.flatten(1, 2), spatial_position_embeddings=self._positions(grid))
         return encoded.last_hidden_state.view(grid.shape[1:])
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Each query's logits, with "no object" last, and its box as centre and size, for a batch of features."""
+    def forward(self, features: Tensor) -> list[Answer]:
+        """For a batch of features."""
         model = self.detr.model
         queries = model.query_position_embeddings.weight.expand(len(features), -1, -1)
         states = model.decoder(
@@ -52,7 +68,12 @@ class SplitDetr(nn.Module):
             spatial_position_embeddings=self._positions(features).to(features.dtype),
         ).last_hidden_state.float()
         with torch.autocast(states.device.type, enabled=False):  # bf16 would round a box to 5 pixels of 1333
-            return nn.functional.linear(states, *self._classifier()), self.detr.bbox_predictor(states).sigmoid()
+            logits, shapes = nn.functional.linear(states, *self._classifier()), self.detr.bbox_predictor(states)
+        return [Answer(*parts) for parts in zip(logits, shapes.sigmoid(), states, strict=True)]
+
+    def twin(self) -> "SplitDetr":
+        """A copy that shares the frozen half."""
+        return copy.deepcopy(self, {id(part): part for part in (self.detr.model.backbone, self.detr.model.encoder)})
 
     def change_classes(self, spec: Specification) -> None:
         """Drop the hidden classes and add the new ones. A new class owes nothing to a hidden one of its name."""

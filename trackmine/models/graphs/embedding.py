@@ -18,3 +18,9 @@ class PooledBackbone(nn.Module):
 
     def forward(self, crops: Tensor) -> tuple[Tensor]:
         return (self.model(self.normalise(crops)).pooler_output.flatten(1),)
+
+
+class PatchBackbone(PooledBackbone):
+    def forward(self, crops: Tensor) -> tuple[Tensor]:
+        """A vision transformer's tokens, of which the last are its patches, row by row."""
+        return (self.model(self.normalise(crops)).last_hidden_state,)

@@ -29,14 +29,17 @@ class TrainingSettings(EngineSettings):
     max_frames: int = Field(400, ge=1, le=100_000)
     """The most frames to train on, from the runs and again from --with-coco."""
     steps: int = Field(300, ge=1, le=10_000_000)
-    """Steps of the optimiser."""
+    """Steps of the optimiser. detr takes half as many for the known classes, and then these for the new ones."""
     batch: int = Field(4, ge=1, le=1024)
     """Images in a step."""
     learning_rate: float = Field(1e-4, gt=0, le=0.1)
     """AdamW's rate at its peak."""
-    step_back: float = Field(0.5, ge=0, lt=1)
-    """How far detr's weights return towards the starting ones at the end. Halfway suits the known classes best, and
-    forgets least; 0 suits the new ones."""
+    step_back: float = Field(0.3, ge=0, lt=1)
+    """How far detr's weights return towards the starting ones after the known classes, which makes it forget less."""
+    likeness_model: str = "facebook/dinov2-small"
+    """A vision transformer that tells which places look nothing like a new class, and so are negatives for it."""
+    likeness: bool = True
+    """Take such places as negatives. Without them, a new class has only the paper's, and gives more false boxes."""
     enlarge: float = Field(1.0, ge=0.1, le=4)
     """Train, and later detect, on frames this many times the usual size, which fits within 1333×576."""
     seed: int = Field(0, ge=0, lt=2**32)
