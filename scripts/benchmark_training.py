@@ -41,7 +41,7 @@ ROWS = (*TABLE, "new-car", "window", "window-rcnn")
 SETTINGS = {
     "no-sub-selection": {"likeness": False},
     "true-labels": {"likeness": False},
-    "window-rcnn": {"detector": "faster-rcnn", "weights": "resnet18", "steps": 800, "batch": 1},
+    "window-rcnn": {"detector": "faster-rcnn", "weights": "resnet18", "steps": 500, "batch": 1},
 }
 INPUTS = ("kitti-raw", "kitti-tracking", "video/kitti-residential.mp4")
 TRACK_LABELS = {

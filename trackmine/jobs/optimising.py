@@ -43,7 +43,7 @@ def optimise(
     """Each group of parameters has its factor of the learning rate.
 
     `loss_of` takes positions drawn by their `chances`, and gives the loss in parts, of which one at a time is held.
-    A step's examples follow from its number, so a resumed job ends where an unbroken one would.
+    A step's examples follow from its stage and number, so a resumed job ends where an unbroken one would.
     """
     spec = job.specification
     parameters = [parameter for group, _ in groups for parameter in group]
@@ -54,7 +54,7 @@ def optimise(
         schedule = min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
         for settings, (_, factor) in zip(optimiser.param_groups, groups, strict=True):
             settings["lr"] = spec.learning_rate * factor * schedule
-        random = np.random.default_rng([spec.seed, step])
+        random = np.random.default_rng([spec.seed, step, *stage.encode()])
         torch.manual_seed(int(random.integers(2**32)))
         optimiser.zero_grad()
         for loss in loss_of(random.choice(len(chances), spec.batch, p=chances).tolist()):

@@ -24,6 +24,7 @@ from trackmine.training.detr_loss import known_loss, new_loss
 from trackmine.training.detr_model import Answer, SplitDetr
 
 _KNOWN_RATE, _NEW_ROW_RATE = 0.5, 20.0  # times the learning rate
+_PASSES = 3
 _USUAL_BOXES = 5  # an image's loss is divided by this, and not by its own count, which may be 0
 _REMEMBERED_VIEWS = 2048  # at about 140 kB each
 _DRAWS_A_MOSAIC, _DRAWS_A_CLOSE_UP = 3, 4  # each is encoded once, at the cost of five draws
@@ -55,11 +56,18 @@ class DetrTraining:
         self.frames = [whole(each.mirror() if i % 2 else each, job.images) for i, each in enumerate(job.examples)]
 
     def adapt_known_classes(self) -> None:
-        learning = [parameter.requires_grad_() for parameter in self.model.tunable_parameters()]
+        """The mean of a few short passes from one start keeps what they all learn, and loses their noise."""
+        learning, originals = self.model.tunable_parameters(), self.start.tunable_parameters()
         chances, losses = draw_chances(self.job.examples), self._losses(self.frames, known_loss)
-        optimise(self.job, "Known classes", -(-self.spec.steps // 2), [(learning, _KNOWN_RATE)], chances, losses)
-        for tuned, original in zip(learning, self.start.tunable_parameters(), strict=True):
-            tuned.requires_grad_(False).lerp_(original, self.spec.step_back)
+        steps, ends = -(-self.spec.steps // 2), []
+        for number in range(1, _PASSES + 1):
+            groups = [([parameter.requires_grad_() for parameter in learning], _KNOWN_RATE)]
+            optimise(self.job, f"Known classes, pass {number} of {_PASSES}", steps, groups, chances, losses)
+            ends.append([parameter.detach().clone() for parameter in learning])
+            for parameter, original in zip(learning, originals, strict=True):
+                parameter.requires_grad_(False).copy_(original)
+        for parameter, *reached in zip(learning, *ends, strict=True):
+            parameter.lerp_(torch.stack(reached).mean(0), 1 - self.spec.step_back)
 
     def add_new_classes(self) -> None:
         spec, images, ours = self.spec, self.job.images, [each for each in self.job.examples if each.from_run]

@@ -20,18 +20,15 @@ from trackmine.training.detr_model import Answer
 
 _L1, _GIOU = 5.0, 2.0  # as in DETR's own loss
 _UNMATCHED, _NEW_CLASS = 0.3, 3.0  # the weights of such queries, beside 1 for a track of a known class
-_STATE, _ODDS = 10.0, 0.5  # of holding a query's state, and the log odds of its class
+_STATE, _ODDS, _BOX = 15.0, 1.5, 4.0  # of holding a query's state, the log odds of its class, and its box
 _EMPTY = 0.05  # how firmly a query that saw nothing is held, beside 1 for one that saw an object
 # A cyclist is matched to the query that saw its bicycle. On the rider's query, pedestrians would turn into cyclists.
-_BICYCLE, _BICYCLE_FREEDOM = 3.0, 0.9
-_IDLE = 0.3  # the most that a query which saw nothing gives to all known classes
-_SEARCHERS = 4  # idle queries that are drawn towards an object which no query has found yet
+_BICYCLE, _BICYCLE_FREEDOM = 3.0, 0.97
+_SEEN = 0.3  # the chance of a class from which a query has seen one
 
 
 class _Targets(NamedTuple):
     labels: Tensor
-    overlaps: Tensor
-    """(queries, targets)."""
     misfit: Tensor
     """(queries, targets): the box loss."""
 
@@ -53,23 +50,19 @@ def new_loss(answer: Answer, before: Answer, example: Example, spec: Specificati
     targets, log_chances = _targets(answer, example.teaching(spec.new), spec), answer.logits.log_softmax(1)
     chances = before.logits.softmax(1)[:, : len(spec.kept)]
     costs, firmness = targets.misfit - log_chances.exp()[:, targets.labels], torch.ones_like(chances[:, 0])
-    if CYCLIST in spec.new and "bicycle" in (known := spec.classes[: len(spec.kept)]):
-        bicycle = chances[:, known.index("bicycle")]
+    if CYCLIST in spec.new and {"bicycle", "person"} <= set(known := spec.classes[: len(spec.kept)]):
+        bicycle, person = (chances[:, known.index(name)] for name in ("bicycle", "person"))
+        rider = ((box_iou(before.corners, before.corners) > 0) * person).max(1).values
+        denied[:, spec.classes.index(CYCLIST)] |= (bicycle > _SEEN) & (rider < _SEEN)
         costs = costs - _BICYCLE * torch.outer(bicycle, targets.labels == spec.classes.index(CYCLIST))
-        firmness -= _BICYCLE_FREEDOM * bicycle
+        firmness -= _BICYCLE_FREEDOM * bicycle * rider
     queries, tracks = _assign(costs)
     matched = (targets.misfit[queries, tracks] - log_chances[queries, targets.labels[tracks]]).sum()
 
-    unfound = targets.misfit[:, targets.overlaps.max(0).values < POSITIVE_IOU].repeat(1, _SEARCHERS)
-    [idle] = (chances.sum(1).index_fill(0, queries, 1) < _IDLE).nonzero(as_tuple=True)
-    rows, sought = _assign(unfound[idle])
-    searchers = idle[rows]
-    searching = 2 * unfound[searchers, sought].sum() / _SEARCHERS
-
     denied = (denied | (_repeats(answer) & _is_new(answer, spec))).index_fill(0, queries, False)
     negative = -log_chances.masked_fill(torch.nn.functional.pad(denied, (0, 1)), -torch.inf).logsumexp(1).sum()
-    held = keeping_loss(answer, before, spec) @ firmness.index_fill(0, torch.cat([queries, searchers]), 0)
-    return _NEW_CLASS * (matched + searching) + _UNMATCHED * negative + held
+    held = keeping_loss(answer, before, spec) @ firmness.index_fill(0, queries, 0)
+    return _NEW_CLASS * matched + _UNMATCHED * negative + held
 
 
 def keeping_loss(answer: Answer, before: Answer, spec: Specification) -> Tensor:
@@ -82,7 +75,7 @@ def keeping_loss(answer: Answer, before: Answer, spec: Specification) -> Tensor:
     )
     ranking = (surest.square() * smooth_l1_loss(now, then, reduction="none", beta=0.5))[:, 0]
     state = (answer.states - before.states).square().mean(1) * (_EMPTY + chances.sum(1))
-    return _STATE * state + _ODDS * ranking + _drift(answer, before) * chances.sum(1)
+    return _STATE * state + _ODDS * ranking + _BOX * _drift(answer, before) * chances.sum(1)
 
 
 def _targets(answer: Answer, example: Example, spec: Specification) -> _Targets:
@@ -91,7 +84,7 @@ def _targets(answer: Answer, example: Example, spec: Specification) -> _Targets:
     labels = torch.tensor([classes.index(label) for label in example.labels("taught")], dtype=torch.long, device=device)
     misfit = _L1 * torch.cdist(answer.shapes, box_convert(boxes, "xyxy", "cxcywh"), p=1)
     misfit = misfit + _GIOU * (1 - generalized_box_iou(answer.corners, boxes))
-    return _Targets(labels, box_iou(answer.corners.detach(), boxes), misfit)
+    return _Targets(labels, misfit)
 
 
 def _assign(costs: Tensor) -> tuple[Tensor, Tensor]:

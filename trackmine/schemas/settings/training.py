@@ -29,12 +29,12 @@ class TrainingSettings(EngineSettings):
     max_frames: int = Field(400, ge=1, le=100_000)
     """The most frames to train on, from the runs and again from --with-coco."""
     steps: int = Field(300, ge=1, le=10_000_000)
-    """Steps of the optimiser. detr takes half as many for the known classes, and then these for the new ones."""
+    """Steps of the optimiser. detr takes these for the new classes, after three passes of half as many."""
     batch: int = Field(4, ge=1, le=1024)
     """Images in a step."""
     learning_rate: float = Field(1e-4, gt=0, le=0.1)
     """AdamW's rate at its peak."""
-    step_back: float = Field(0.3, ge=0, lt=1)
+    step_back: float = Field(0.5, ge=0, lt=1)
     """How far detr's weights return towards the starting ones after the known classes, which makes it forget less."""
     likeness_model: str = "facebook/dinov2-small"
     """A vision transformer that tells which places look nothing like a new class, and so are negatives for it."""
