@@ -20,7 +20,8 @@ from trackmine.training.detr_model import Answer
 
 _L1, _GIOU = 5.0, 2.0  # as in DETR's own loss
 _UNMATCHED, _NEW_CLASS = 0.3, 3.0  # the weights of such queries, beside 1 for a track of a known class
-_STATE, _ODDS, _BOX = 15.0, 1.5, 4.0  # of holding a query's state, the log odds of its class, and its box
+_NEW_BOX = 2.0  # a query takes a new name long before it takes a new shape
+_STATE, _ODDS, _BOX = 10.0, 2.0, 2.0  # of holding a query's state, the log odds of its class, and its box
 _EMPTY = 0.05  # how firmly a query that saw nothing is held, beside 1 for one that saw an object
 # A cyclist is matched to the query that saw its bicycle. On the rider's query, pedestrians would turn into cyclists.
 _BICYCLE, _BICYCLE_FREEDOM = 3.0, 0.97
@@ -57,7 +58,7 @@ def new_loss(answer: Answer, before: Answer, example: Example, spec: Specificati
         costs = costs - _BICYCLE * torch.outer(bicycle, targets.labels == spec.classes.index(CYCLIST))
         firmness -= _BICYCLE_FREEDOM * bicycle * rider
     queries, tracks = _assign(costs)
-    matched = (targets.misfit[queries, tracks] - log_chances[queries, targets.labels[tracks]]).sum()
+    matched = (_NEW_BOX * targets.misfit[queries, tracks] - log_chances[queries, targets.labels[tracks]]).sum()
 
     denied = (denied | (_repeats(answer) & _is_new(answer, spec))).index_fill(0, queries, False)
     negative = -log_chances.masked_fill(torch.nn.functional.pad(denied, (0, 1)), -torch.inf).logsumexp(1).sum()
