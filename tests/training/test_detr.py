@@ -12,7 +12,10 @@ from PIL import Image
 import trackmine
 from tests.runs import Thing, build_run
 from trackmine.cli.main import main
+from trackmine.cli.train import describe
 from trackmine.geometry.boxes import iou
+from trackmine.training.held_out import ClassResult
+from trackmine.training.model_folder import Trained
 
 NAME = "<b>crate</b>"
 QUICK = {"steps": 60, "batch": 2, "enlarge": 0.35, "learning_rate": 2e-4}
@@ -58,6 +61,11 @@ def test_the_report_shows_what_training_changed(folder):
     page = (folder / "model/report/index.html").read_text()
     assert page.count("data:image/jpeg") == 2 * len(CRATES)
     assert NAME not in page and "&lt;b&gt;crate" in page
+
+
+def test_a_new_class_that_was_not_learnt_is_called_out():
+    results = [ClassResult(name, True, 9, 2, (0, recall), (0, 0)) for name, recall in (("bin", 0.1), ("cone", 0.9))]
+    assert "Not learnt well: bin." in "\n".join(describe(Trained(None, None, results)))
 
 
 def test_a_repeat_trains_nothing_and_a_failed_job_leaves_the_model(folder):

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from trackmine.api.train import Clusters
     from trackmine.training.model_folder import Trained
 
+_LEARNT = 0.25  # the recall on tracks kept out below which a new class is called out
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN")
@@ -47,6 +49,12 @@ def describe(trained: "Trained") -> list[str]:
         )
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     table = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+    weak = [each.name for each in trained.results if each.new and each.recall and each.recall[1] < _LEARNT]
+    if weak:
+        table.append(
+            f"Not learnt well: {', '.join(weak)}. Name more tracks, or raise --steps. "
+            "For small things that COCO lacks, --detector faster-rcnn does better than detr."
+        )
     return [*table, f"Model: {trained.model}", f"Before and after: {trained.gallery}"]
 
 

@@ -36,7 +36,7 @@ def optimise(
     job: JobFolder,
     stage: str,
     steps: int,
-    groups: Sequence[tuple[list[nn.Parameter], float]],
+    groups: Sequence[tuple[Sequence[Tensor], float]],
     chances: np.ndarray,
     loss_of: Callable[[list[int]], Iterable[Tensor]],
 ) -> None:
@@ -68,7 +68,7 @@ def optimise(
     job.report(stage, steps, steps)
 
 
-def _save(checkpoint: Path, steps: int, parameters: list[nn.Parameter], optimiser: torch.optim.Optimizer) -> None:
+def _save(checkpoint: Path, steps: int, parameters: list[Tensor], optimiser: torch.optim.Optimizer) -> None:
     tensors = {"steps": torch.tensor(steps)}
     for index, parameter in enumerate(parameters):
         state = {"value": parameter.detach(), **optimiser.state[parameter]}
@@ -77,7 +77,7 @@ def _save(checkpoint: Path, steps: int, parameters: list[nn.Parameter], optimise
     draft.replace(checkpoint)
 
 
-def _restore(checkpoint: Path, parameters: list[nn.Parameter], optimiser: torch.optim.Optimizer) -> int:
+def _restore(checkpoint: Path, parameters: list[Tensor], optimiser: torch.optim.Optimizer) -> int:
     if not checkpoint.exists():
         return 0
     tensors = load_file(checkpoint)

@@ -73,7 +73,7 @@ def mosaics(
     weights = (shares / counts)[classes]
 
     for _ in range(count):
-        width, height = size = _size(examples[random.integers(len(examples))], images)
+        width, height = size = _size(examples[int(random.integers(len(examples)))], images)
         parts = max(2, round(width / height / _STRIP_ASPECT))
         edges = np.arange(parts + 1) + np.pad(random.uniform(-0.3, 0.3, parts - 1), 1)
         strips = []
@@ -90,7 +90,7 @@ def close_ups(examples: Sequence[Example], images: Path, count: int, seed: int) 
     """Unlabelled pictures that are as unlike the video as it allows. They stand in for the classes that it lacks."""
     random = np.random.default_rng(seed)
     for index in range(count):
-        example, size = examples[random.integers(len(examples))], _CLOSE_UP if index % 4 else _CLOSE_UP[::-1]
+        example, size = examples[int(random.integers(len(examples)))], _CLOSE_UP if index % 4 else _CLOSE_UP[::-1]
         original = np.array(_size(example, images))
         resized = np.ceil(original * (size / original).max() * _MAX_ZOOM ** random.random()).astype(int)
         x, y = (-random.integers(resized - size, endpoint=True)).tolist()
@@ -118,8 +118,8 @@ def _cut(
     return Strip(example.image, example.mirrored, (int(resized[0]), int(resized[1])), (x, y), left, right)
 
 
-def _between(value: float, *bounds: float) -> int:
-    return round(np.clip(value, *sorted(bounds)))
+def _between(value: float, one: float, other: float) -> int:
+    return round(sorted((value, one, other))[1])
 
 
 def _labels(strips: Sequence[tuple[Example, Strip]], size: tuple[int, int]) -> Example:

@@ -12,10 +12,9 @@ _PATCHES = 720
 
 class PatchEmbedder:
     def __init__(self, weights: Weights, engine: Engine) -> None:
-        self._side = weights.read_json("config.json").get("patch_size")
-        if not isinstance(self._side, int):
+        if not isinstance(side := weights.read_json("config.json").get("patch_size"), int):
             raise TrackmineError(f"{weights.version.id} is not a vision transformer, such as facebook/dinov2-small")
-        self._network = Network("embedding:PatchBackbone", weights, engine)
+        self._side, self._network = side, Network("embedding:PatchBackbone", weights, engine)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """(rows, columns, channels), from RGB bytes."""
