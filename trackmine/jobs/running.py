@@ -1,5 +1,6 @@
 """The life of a job's process."""
 
+import os
 import sys
 import traceback
 from importlib import import_module
@@ -15,6 +16,8 @@ _LOCK_SECONDS = 2  # the driver takes the lock for an instant, to see whether a 
 
 def run_job(root: str, module: str) -> int:
     """Call a module's `train`, record how it ended, and give the exit status. A job submitted twice runs once."""
+    # Before torch loads. Threads that spin while they wait make a job many times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     job = JobFolder(Path(root))
     try:
         with FileLock(job.lock, timeout=_LOCK_SECONDS):
