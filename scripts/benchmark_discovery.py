@@ -27,11 +27,11 @@ from trackmine.discovery.density import hdbscan_labels
 from trackmine.discovery.search import TrackIndex
 from trackmine.evaluation.clusters import COCO_CLASSES
 from trackmine.files import Location
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import find_weights
 from trackmine.models.embedder import load_embedder
-from trackmine.models.engine import Engine
-from trackmine.models.weights import find_weights
 from trackmine.schemas.settings.discovery import ClusterSettings
-from trackmine.sources.pictures import read_picture
+from trackmine.sources.images.decoding import read_picture
 from trackmine.store.embeddings import embedding_matrix
 
 PEER_TRACKS, PLANTED, NOISE = 20_000, 100, 0.15

@@ -20,13 +20,12 @@ import numpy as np
 
 import trackmine
 from trackmine.files import Location
+from trackmine.inference.remote import fetch_weights
 from trackmine.mining.publishing import publish
-from trackmine.models.remote import fetch_weights
-from trackmine.schemas.jobs import MODEL_ROLES
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Piece, Plan, ShardReport, ShardResult
+from trackmine.schemas.shards import MODEL_ROLES, Crop, FrameFacts, Keyframe, Piece, ShardPlan, ShardReport, ShardResult
 from trackmine.schemas.tracks import Sighting, Track
 from trackmine.sources.demo import demo_clip
 from trackmine.store.run import Run
@@ -51,12 +50,12 @@ _Y, _X = np.ogrid[-1:1:32j, -1:1:32j]
 DISC = _X**2 + _Y**2 < 1
 
 
-def make_plan(sequence: Sequence, frames: int, stem: str) -> Plan:
+def make_plan(sequence: Sequence, frames: int, stem: str) -> ShardPlan:
     spans = [
         Span(start=at / FPS, end=(at + SHARD) / FPS, overlap=1, expected_frames=SHARD, digest=f"{stem}-{at}")
         for at in range(0, frames, SHARD)
     ]
-    return Plan(sequence=sequence, spans=spans)
+    return ShardPlan(sequence=sequence, spans=spans)
 
 
 def make_piece(number: int, first: int, owned: range, jpeg: bytes, rng: np.random.Generator) -> Piece | None:

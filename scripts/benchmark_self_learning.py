@@ -19,22 +19,22 @@ from xml.etree import ElementTree
 import numpy as np
 
 import trackmine
-from trackmine.api.detectors import load_detector
+from trackmine.cores import usable_threads
+from trackmine.detectors.camera.camera import Camera
+from trackmine.detectors.camera.features import Features
+from trackmine.detectors.camera.reranking import rerank
+from trackmine.detectors.camera.storage import Card
+from trackmine.detectors.camera.streaming import tracked_frames
+from trackmine.detectors.camera.threshold import PastScores
+from trackmine.detectors.registry import find_detector, open_detector
 from trackmine.evaluation.box_labels import BoxLabels, read_box_labels
 from trackmine.evaluation.detections import ScoredBoxes, score_detections
 from trackmine.files import Location
-from trackmine.models.engine import Engine
-from trackmine.models.threads import usable_threads
-from trackmine.models.weights import find_weights
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import find_weights
+from trackmine.schemas.settings.detection import LearningSettings
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.settings.self_learning import LearningSettings
 from trackmine.schemas.settings.sources import SourceSettings
-from trackmine.self_learning.camera import Camera
-from trackmine.self_learning.features import Features
-from trackmine.self_learning.model_folder import Card
-from trackmine.self_learning.reranking import rerank
-from trackmine.self_learning.threshold import PastScores
-from trackmine.self_learning.watching import tracked_frames
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence
 
@@ -71,12 +71,12 @@ def picture(frame):
 
 @cache
 def oracle():
-    return load_detector("oracle", ENGINE)
+    return open_detector(find_detector("oracle"), ENGINE)
 
 
 def oracle_people(kept, number, image):
     if not (file := kept / f"{number}.npy").exists():
-        [found] = oracle().find([image])
+        [found] = oracle()([image])
         kept.mkdir(parents=True, exist_ok=True)
         np.save(file, np.column_stack([found.boxes, found.scores])[found.labels == "person"])
     rows = np.load(file)
@@ -126,7 +126,7 @@ def table(video, truth, learnt, kept):
         boxes, scores = oracle_people(kept, frame.number, image := picture(frame))
         answers["oracle", ""].append((boxes, scores))
         for key, detector in detectors.items():
-            [found] = detector.find([image])
+            [found] = detector([image])
             answers[key].append((found.boxes, found.scores))
         for kind, features in shared.items():
             resized, to_cells = features.resize(image)
@@ -182,8 +182,8 @@ def cost(data, work, count=300):
             flush=True,
         )
         images = [picture(frame) for frame in islice(frames_of(data / PETS), PETS_LEARNT, PETS_LEARNT + 15)]
-        adapted = load_detector(model, ENGINE)
-        detecting = seconds_each(lambda image: adapted.find([image]), images)
+        adapted = open_detector(find_detector(model), ENGINE)
+        detecting = seconds_each(lambda image: adapted([image]), images)
     import torch  # only now: a child's peak memory starts from its parent's
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 

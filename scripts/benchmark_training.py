@@ -22,18 +22,18 @@ from PIL import Image
 import trackmine
 from trackmine.api.evaluate_tracks import mined_boxes
 from trackmine.api.train import parse_settings, plan_training, train_plan
+from trackmine.detectors.detr.detector import class_names
+from trackmine.detectors.detr.features import FeatureCache
+from trackmine.detectors.detr.network import SplitDetr
 from trackmine.evaluation.box_labels import read_box_labels
 from trackmine.evaluation.detections import COCO_IOUS, ScoredBoxes, mean_precision, score_detections
 from trackmine.files import Location
 from trackmine.geometry.boxes import clip, iou_matrix
 from trackmine.geometry.sizes import DETECTOR_SIDES, detector_size
-from trackmine.jobs.examples import Example, Mark
-from trackmine.jobs.optimising import reduced_precision
-from trackmine.jobs.views import whole
-from trackmine.models.oracle import class_names
-from trackmine.models.weights import find_weights
-from trackmine.training.detr_features import FeatureCache
-from trackmine.training.detr_model import SplitDetr
+from trackmine.inference.weights import find_weights
+from trackmine.training.runtime.examples import Example, Mark
+from trackmine.training.runtime.mosaics import whole
+from trackmine.training.runtime.optimising import reduced_precision
 from trackmine.training.starts import detr_start, rcnn_start
 
 TABLE = ("tracks", "true-labels", "detections", "tracks-coco", "no-sub-selection")

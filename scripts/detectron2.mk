@@ -3,7 +3,7 @@
 
 MAMBA ?= micromamba
 DETECTRON2_BUILD ?= cpu*
-DETECTRON2_PREFIX = $(shell $(BIN)/python -c 'from trackmine.models.rcnn import detectron2_environment as at; print(at())')
+DETECTRON2_PREFIX = $(shell $(BIN)/python -c 'from trackmine.detectors.faster_rcnn.detector import detectron2_environment as at; print(at())')
 
 .PHONY: detectron2 test-detectron2
 

@@ -41,12 +41,13 @@ def stock_oracle(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def tuned_oracle(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    from trackmine.models.engine import Engine
-    from trackmine.models.oracle import Oracle
-    from trackmine.models.weights import find_weights
+    from trackmine.detectors.protocol import Resolution
+    from trackmine.detectors.registry import open_detector
+    from trackmine.inference.engine import Engine
+    from trackmine.inference.weights import find_weights
 
     engine = Engine(threads=len(os.sched_getaffinity(0)))
-    oracle = Oracle(find_weights(ORACLE), engine, 1333 * 402)
+    oracle = open_detector(find_weights(ORACLE), engine, Resolution(pixels=1333 * 402))
     for image in images:
         (found,) = oracle([image])
         found = found[found.scores > MIN_SCORE]

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from trackmine.mining.watching import split_scenes, watch
+from trackmine.mining.preprocessing import split_scenes, watch
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Sighting
-from trackmine.sources.frame import Frame
+from trackmine.sources.source import Frame
 from trackmine.tracking.appearance import looks
 
 SETTINGS = MiningSettings()

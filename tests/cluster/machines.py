@@ -8,8 +8,8 @@ from pathlib import Path
 from huggingface_hub.constants import HF_HUB_CACHE
 
 import trackmine
-from trackmine.models.conversion import cache_folder
-from trackmine.models.weights import TESTED_REVISIONS
+from trackmine.inference.conversion import cache_folder
+from trackmine.inference.weights import TESTED_REVISIONS
 
 HOME = "/home/machine"
 SCRATCH_BYTES = 64 << 20

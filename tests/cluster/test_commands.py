@@ -12,7 +12,7 @@ import trackmine
 from tests.faults.mining import CHEAP, FRAMES, tables
 from tests.runs import Thing, build_run
 from trackmine.cli.main import main
-from trackmine.models.weights import find_weights
+from trackmine.inference.weights import find_weights
 
 pytestmark = pytest.mark.cluster
 

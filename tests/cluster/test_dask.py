@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from tests.faults.mining import FRAMES, SHARDS, attempt, shards, succeed, tables
-from trackmine.models.conversion import cache_folder
-from trackmine.models.weights import find_weights
+from trackmine.inference.conversion import cache_folder
+from trackmine.inference.weights import find_weights
 
 pytestmark = pytest.mark.cluster
 

@@ -13,9 +13,8 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.pipeline.graphs import mining_graph, publishing_graph
 from trackmine.pipeline.runners import Runner
-from trackmine.schemas.jobs import MiningJob
 from trackmine.schemas.recordings import Sequence, Span
-from trackmine.schemas.shards import Plan
+from trackmine.schemas.shards import MiningJob, ShardPlan
 from trackmine.store.run import Run
 from trackmine.store.work import Work
 from trackmine.transforms.shard_sequences import in_batches
@@ -90,7 +89,7 @@ def test_dataflow_graph_of_a_thousand_hours_is_well_under_its_limit_of_10_megaby
     video = Sequence(name="", kind="video", uri="", fingerprint="", camera="", duration=3600, expected_frames=36000)
     span = Span(start=0, end=8, overlap=1, expected_frames=80, digest="")
     plans = [
-        Plan(
+        ShardPlan(
             sequence=video.model_copy(update={"fingerprint": f"{hour:024}"}),
             spans=[span.model_copy(update={"digest": f"{hour} {place}"}) for place in range(450)],
         )

@@ -8,8 +8,8 @@ import pytest
 import trackmine
 from tests.faults.mining import CHEAP, attempt, shards, started, tables, wait_for
 from tests.recordings import panning, write_images, write_kitti_drive, write_video
-from trackmine.models.remote import fetch_weights
-from trackmine.models.weights import find_weights
+from trackmine.inference.remote import fetch_weights
+from trackmine.inference.weights import find_weights
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence, read_span

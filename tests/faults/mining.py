@@ -102,7 +102,7 @@ def model_processes(parent):
     found = []
     for child in parent.children(recursive=True):
         with suppress(psutil.Error):
-            found += [child] * ("trackmine.mining.worker" in child.cmdline())
+            found += [child] * ("trackmine.workers.child" in child.cmdline())
     return found
 
 

@@ -11,15 +11,14 @@ import trackmine
 from tests.faults.mining import CHEAP, FRAMES, attempt, sabotage, shards, tables
 from tests.recordings import panning, write_images, write_video
 from trackmine.files import Location
-from trackmine.mining.pool import close_pool, shared_pool
-from trackmine.mining.supervised import mine_supervised
-from trackmine.schemas.jobs import MiningJob
 from trackmine.schemas.recordings import Problem
-from trackmine.schemas.shards import Shard, ShardReport
-from trackmine.sources.faults import Unusable
+from trackmine.schemas.shards import MiningJob, Shard, ShardReport
 from trackmine.sources.prober import Prober
-from trackmine.sources.video_probe import describe_video
+from trackmine.sources.source import Unusable
+from trackmine.sources.video.probe import describe_video
 from trackmine.store.work import Work
+from trackmine.workers.pool import close_pool, shared_pool
+from trackmine.workers.supervised import mine_supervised
 
 
 def test_local_file_that_crashes_the_decoder_costs_that_file_alone(clip, expected, tmp_path):

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from tests.scenes import SETTINGS, texture
 from trackmine.geometry.ground import fit_ground
 from trackmine.geometry.stereo import Rig
-from trackmine.mining.watching import split_scenes, watch
+from trackmine.mining.preprocessing import split_scenes, watch
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence
 from trackmine.tracking.positions import smooth

@@ -4,8 +4,8 @@ import pytest
 
 import trackmine
 from tests.recordings import write_images
+from trackmine.inference.engine import devices
 from trackmine.mining.prefetch import prefetch
-from trackmine.models.engine import devices
 
 
 def test_prefetching_keeps_the_order_works_elsewhere_and_passes_on_errors():

@@ -13,7 +13,7 @@ from trackmine.files import Location
 from trackmine.mining.publishing import publish
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
-from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Piece, Plan, ShardReport, ShardResult
+from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Piece, ShardPlan, ShardReport, ShardResult
 from trackmine.schemas.tracks import Sighting, Track
 from trackmine.store.run import Run
 from trackmine.store.work import Work
@@ -84,7 +84,7 @@ def published(folder, lives, bounds, cut=FRAMES, missing=None):
         spans.append(Span(start=TIMES[owned[0]], end=None, overlap=1, expected_frames=len(owned), digest=f"d{index}"))
         if index != missing:
             work.commit(f"d{index}", result_of(owned, lives, cut).pack(), ShardReport())
-    work.save_plans([Plan(sequence=sequence, spans=spans)])
+    work.save_plans([ShardPlan(sequence=sequence, spans=spans)])
     publish(sequence.fingerprint, work, SETTINGS)
     return run
 

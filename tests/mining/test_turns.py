@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from time import sleep
 
-from trackmine.mining.turns import Turns
+from trackmine.workers.pool import Turns
 
 
 def test_of_shards_that_wait_together_the_longest_go_first():

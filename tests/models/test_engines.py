@@ -6,11 +6,12 @@ import pytest
 from tests.scenes import SETTINGS
 from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import iou_matrix
+from trackmine.inference.engine import Engine, devices, has_bf16
+from trackmine.inference.weights import find_weights
+from trackmine.mining.oracle import Oracle
 from trackmine.models.embedder import load_embedder
-from trackmine.models.engine import Engine, devices, has_bf16
-from trackmine.models.oracle import Oracle
-from trackmine.models.segmenter import Segmenter
-from trackmine.models.weights import find_weights
+from trackmine.models.proposer import Segmenter
+from trackmine.schemas.settings.mining import MiningSettings
 
 FP32 = Engine(reduced_precision=False, threads=2)
 BOLLARD = np.array([[186.0, 97, 254, 272]])
@@ -28,7 +29,7 @@ engines = pytest.mark.parametrize(
 
 def answers(engine, street):
     pictures = [street[160], street[230]]
-    found = Oracle(find_weights(SETTINGS.oracle), engine, 640 * 272)(pictures)
+    found = Oracle(find_weights(SETTINGS.oracle), engine, MiningSettings(oracle_pixels=640 * 272))(pictures)
     encoded = Segmenter(find_weights(SETTINGS.proposer), engine)(pictures)[1]
     (mask,) = encoded.in_boxes(BOLLARD, [(60, 172)])
     return found, mask, load_embedder(find_weights(SETTINGS.embedder), engine)(pictures), encoded.embedding(0)
@@ -76,7 +77,7 @@ def test_the_segmenter_encodes_as_sam_does_and_outlines_the_bollard(exact, stree
 
 def test_a_class_that_the_oracle_lacks_cannot_be_hidden():
     with pytest.raises(TrackmineError, match="no class 'cars'; the nearest are car"):
-        Oracle(find_weights(SETTINGS.oracle), FP32, 100_000, ["cars"])
+        Oracle(find_weights(SETTINGS.oracle), FP32, MiningSettings(hide_class=("cars",)))
 
 
 @pytest.mark.skipif(not NO_GPU, reason="there is a GPU")

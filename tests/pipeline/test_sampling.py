@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 
 from trackmine.pipeline.sampling import sample
 from trackmine.schemas.recordings import Sequence, Span
-from trackmine.schemas.shards import Plan
+from trackmine.schemas.shards import ShardPlan
 
 
 def plans_of(lengths):
     sequence = Sequence(name="s", kind="video", uri="s", fingerprint="", camera="", duration=1, expected_frames=1)
     return [
-        Plan(
+        ShardPlan(
             sequence=sequence,
             spans=[Span(start=i, end=i + 1, overlap=0, expected_frames=1, digest=f"{n} {i}") for i in range(length)],
         )

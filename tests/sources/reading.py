@@ -5,8 +5,8 @@ import numpy as np
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.discover import find_sequences
-from trackmine.sources.frame import Frame
 from trackmine.sources.read import read_sequence, read_span
+from trackmine.sources.source import Frame
 from trackmine.sources.spans import plan_spans
 
 

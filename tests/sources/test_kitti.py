@@ -11,7 +11,7 @@ from tests.recordings import panning, write_images, write_kitti_drive
 from tests.sources.reading import digests, find, frames_of, only, through_spans
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.sources.kitti_files import CalibrationFile, parse_oxts, read_timestamps
+from trackmine.sources.kitti.text_files import CalibrationFile, parse_oxts, read_timestamps
 
 
 @pytest.fixture

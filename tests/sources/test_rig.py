@@ -13,7 +13,7 @@ from tests.sources.reading import difference, digests, find, frames_of, only, pi
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.sources.read import fetch_frames
-from trackmine.sources.rig_calibration import read_rig
+from trackmine.sources.stereo_rig.calibration import read_rig
 
 K = [[100, 0, 48], [0, 100, 32], [0, 0, 1]]
 IDEAL = {"M1": K, "M2": K, "D1": [0] * 5, "D2": [0] * 5, "R": np.eye(3), "T": [-0.2, 0, 0]}

@@ -10,7 +10,7 @@ from tests.recordings import panning, rigid, write_robotcar
 from tests.sources.reading import difference, digests, find, frames_of, only, pixels, through_spans
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.sources.robotcar_files import read_model, read_poses, read_timestamps
+from trackmine.sources.robotcar.metadata import read_model, read_poses, read_timestamps
 from trackmine.sources.spans import plan_spans
 
 LEFT, RIGHT, TIMES = panning(4), panning(4, seed=1), [0, 0.0625, 0.125, 0.1875]

@@ -4,9 +4,9 @@ import pytest
 from tests.scenes import SETTINGS, paste, scenes_of, sighting, texture
 from trackmine.geometry.boxes import iou
 from trackmine.tracking.background import find_bonnet
-from trackmine.tracking.carrying import carry
 from trackmine.tracking.linking import link
 from trackmine.tracking.occlusions import flow_rule, motion_rule
+from trackmine.tracking.propagation import carry
 
 WALL, THING, OTHER = texture(480, 200, 0), texture(40, 40, 1), texture(40, 40, 2)
 

@@ -7,10 +7,10 @@ import torch
 from torchvision.ops import box_convert
 
 from tests.training.test_subselection import MISSED, ROAD, street
-from trackmine.jobs.examples import Mark
-from trackmine.jobs.folder import Specification
-from trackmine.training.detr_loss import known_loss, new_loss
-from trackmine.training.detr_model import Answer
+from trackmine.detectors.detr.losses import known_loss, new_loss
+from trackmine.detectors.detr.network import Answer
+from trackmine.training.runtime.examples import Mark
+from trackmine.training.runtime.job_folder import Specification
 
 CONE = (0.35, 0.45, 0.4, 0.6)
 SPEC = Specification("", "detr", "detr", ["car"], [], ["car", "cone"], [], 1, 1, 0.1, 0, [])

@@ -7,7 +7,7 @@ import pytest
 
 import trackmine
 from tests.runs import build_run
-from trackmine.models.rcnn import detectron2_environment
+from trackmine.detectors.faster_rcnn.detector import detectron2_environment
 
 pytestmark = pytest.mark.skipif(
     not (os.environ.get("TRACKMINE_TEST_DETECTRON2") and detectron2_environment().exists()),

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from trackmine.errors import TrackmineError
-from trackmine.jobs import drawing, optimising
-from trackmine.jobs.examples import Example, Mark
-from trackmine.jobs.folder import JobFolder, Specification, write_json
-from trackmine.pipeline.launching import driving, is_running, launch, launcher_words
+from trackmine.training.launching import driving, is_running, launch, launcher_words
+from trackmine.training.runtime import optimising, repeat_factors
+from trackmine.training.runtime.examples import Example, Mark
+from trackmine.training.runtime.job_folder import JobFolder, Specification, write_json
 
 
 @pytest.fixture
@@ -101,6 +101,6 @@ def test_a_resumed_job_ends_where_an_unbroken_one_does(job, monkeypatch):
 
 def test_a_rare_class_is_drawn_more_often_and_a_data_set_gets_its_share():
     car, cone = (Example("", "", (Mark("taught", (0, 0, 1, 1), name),)) for name in ("car", "cone"))
-    chances = drawing.draw_chances([cone, *[car] * 49, Example("", "", (), from_run=False)])
+    chances = repeat_factors.draw_chances([cone, *[car] * 49, Example("", "", (), from_run=False)])
     assert chances[0] / chances[1] == pytest.approx(5)
-    assert (chances[-1], chances.sum()) == pytest.approx((drawing.DATA_SET_SHARE, 1))
+    assert (chances[-1], chances.sum()) == pytest.approx((repeat_factors.DATA_SET_SHARE, 1))

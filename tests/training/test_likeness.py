@@ -7,13 +7,13 @@ from PIL import Image
 
 from trackmine.evaluation.box_labels import read_box_labels
 from trackmine.files import Location
-from trackmine.jobs.examples import Example, Mark
-from trackmine.jobs.subselection import select
-from trackmine.models.engine import Engine
-from trackmine.models.patches import PatchEmbedder
-from trackmine.models.weights import find_weights
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import find_weights
+from trackmine.models.embedder import PatchEmbedder
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.training.likeness import judged_classes, mark_unlike
+from trackmine.training.runtime.examples import Example, Mark
+from trackmine.training.runtime.subselection import select
 
 
 def test_most_of_a_frame_is_unlike_a_car_and_a_car_that_was_missed_is_not(data):

@@ -9,8 +9,8 @@ from pycocotools import mask as coco
 import trackmine
 from tests.runs import HEIGHT, WIDTH, Thing, build_run, street, write_rows
 from trackmine.api.train import parse_settings, plan_training
-from trackmine.jobs.subselection import cover
 from trackmine.schemas.manifest import ModelVersion
+from trackmine.training.runtime.subselection import cover
 from trackmine.training.starts import Start
 
 START = Start(ModelVersion(id="test", revision="0"), "detr", ["car", "person", "bicycle"], print)

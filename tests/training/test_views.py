@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from trackmine.jobs.examples import GRID, Example, Mark, pack_mask
-from trackmine.jobs.subselection import cover
-from trackmine.jobs.views import close_ups, mosaics, whole
+from trackmine.training.runtime.examples import GRID, Example, Mark, pack_mask
+from trackmine.training.runtime.mosaics import close_ups, mosaics, whole
+from trackmine.training.runtime.subselection import cover
 
 SIZE = (600, 200)
 COLOURS = {"cone": (255, 0, 0), "car": (0, 0, 255)}

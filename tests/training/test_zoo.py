@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from trackmine.detectors.faster_rcnn import zoo
 from trackmine.errors import TrackmineError
-from trackmine.models import zoo
 from trackmine.training.starts import rcnn_start
 
 

@@ -8,20 +8,20 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from trackmine.api.detectors import load_detector, local_model
+from trackmine.cores import usable_threads
+from trackmine.detectors.camera.camera import Camera
+from trackmine.detectors.camera.seeds import DetectorSeeds, RunSeeds
+from trackmine.detectors.camera.storage import Bookmarks, Card, ModelFolder, SoleWriter
+from trackmine.detectors.camera.streaming import Pass
+from trackmine.detectors.registry import find_detector, open_detector
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
-from trackmine.models.engine import Engine
-from trackmine.models.threads import usable_threads
+from trackmine.inference.engine import Engine
 from trackmine.schemas.recordings import Problem, Sequence
-from trackmine.schemas.settings.self_learning import AdaptSettings, LearningSettings
-from trackmine.self_learning.camera import Camera
-from trackmine.self_learning.model_folder import Bookmarks, Card, ModelFolder, SoleWriter
-from trackmine.self_learning.seeds import DetectorSeeds, RunSeeds
-from trackmine.self_learning.watching import Pass
+from trackmine.schemas.settings.detection import AdaptSettings, LearningSettings
 from trackmine.sources.discover import find_sequences
-from trackmine.sources.live import is_live, read_live
 from trackmine.sources.read import read_sequence
+from trackmine.sources.video.live import is_live, read_live
 from trackmine.store.run import open_run
 
 
@@ -51,7 +51,7 @@ def adapt(
     engine = Engine.choose(chosen, usable_threads())
     with ExitStack() as stack:
         writer = SoleWriter(folder, stack, is_new=saved is None)
-        seeds = _open_seeds(chosen.seeds, saved.label if saved else label or "", sequences, engine, stack)
+        seeds = _open_seeds(chosen.seeds, saved.label if saved else label or "", sequences, engine)
         learning = LearningSettings.parse(chosen.model_dump(include=set(LearningSettings.model_fields)))
         card = saved or Card.new(seeds.label, learning)
         camera = Camera(card.label, learning, card.features(engine))
@@ -112,9 +112,9 @@ def _find(paths: list[str], settings: AdaptSettings, out: Location) -> tuple[Sev
 
 
 def _open_seeds(
-    source: str, label: str, sequences: Several[Sequence | None], engine: Engine, stack: ExitStack
+    source: str, label: str, sequences: Several[Sequence | None], engine: Engine
 ) -> DetectorSeeds | RunSeeds:
     if source != "oracle" and (Location.of(source) / "manifest.json").exists():
         return RunSeeds(open_run(source), label, sequences)
-    detector = load_detector(stack.enter_context(local_model(source)), engine)
+    detector = open_detector(find_detector(source), engine)
     return DetectorSeeds(detector, label, "the oracle" if source == "oracle" else source)

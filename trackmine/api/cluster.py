@@ -10,7 +10,7 @@ from trackmine.discovery.clustering import cluster_embeddings, min_cluster_size
 from trackmine.discovery.rare import rare_queue
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
-from trackmine.models.trained import require_similarity_for
+from trackmine.models.triplet_model import require_similarity_for
 from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.schemas.tables import CLUSTERS
 from trackmine.store.clusters import require_replaceable, save_clusters, save_run_clusters

@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from trackmine.api.detectors import load_detector, local_model
+from trackmine.cores import usable_threads
+from trackmine.detectors.protocol import Detections, Detector, Resolution
+from trackmine.detectors.registry import find_detector, open_detector
 from trackmine.files import Location, PathOrUrl
-from trackmine.models.detector import Detector, Found
-from trackmine.models.engine import Engine
-from trackmine.models.threads import usable_threads
+from trackmine.inference.engine import Engine
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.settings.detection import DetectionSettings
 from trackmine.schemas.tables import DETECTIONS
 from trackmine.sources.discover import find_sequences
-from trackmine.sources.faults import Unusable
-from trackmine.sources.frame import Frame
 from trackmine.sources.read import read_sequence
+from trackmine.sources.source import Frame, Unusable
 from trackmine.store.detections import detections_writer
 
 _GROUP_FRAMES = 1000  # in a row group, and so in memory
@@ -60,7 +59,7 @@ def detect(
 
             draw = stack.enter_context(detection_video(Location.of(video)))
         engine = Engine.choose(chosen, usable_threads())
-        detector = load_detector(stack.enter_context(local_model(model)), engine, chosen.enlarge)
+        detector = open_detector(find_detector(model), engine, Resolution(chosen.enlarge))
         for sequence in sequences:
             for frame, found in _detections(detector, _frames(sequence, problems)):
                 pending.append(_rows(sequence, frame, found[found.scores >= chosen.min_score]))
@@ -76,6 +75,12 @@ def detect(
     return Detected(file, frames, boxes, problems)
 
 
+def load_detector(model: PathOrUrl, **settings: Any) -> Callable[[np.ndarray], Detections]:
+    """A function from one RGB image to its detections."""
+    detector = open_detector(find_detector(model), Engine.choose(DetectionSettings.parse(settings), usable_threads()))
+    return lambda image: detector([image])[0]
+
+
 def _frames(sequence: Sequence, problems: list[Problem]) -> Iterator[Frame]:
     try:
         for item in read_sequence(sequence):
@@ -87,14 +92,14 @@ def _frames(sequence: Sequence, problems: list[Problem]) -> Iterator[Frame]:
         problems.append(fault.problem)
 
 
-def _detections(detector: Detector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Found]]:
+def _detections(detector: Detector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
     for size, alike in groupby(frames, lambda frame: (frame.width, frame.height)):
         while batch := list(islice(alike, detector.batch)):
-            for frame, found in zip(batch, detector.find([frame.read(size) for frame in batch]), strict=True):
+            for frame, found in zip(batch, detector([frame.read(size) for frame in batch]), strict=True):
                 yield frame, _outside_mask(frame, found)
 
 
-def _outside_mask(frame: Frame, found: Found) -> Found:
+def _outside_mask(frame: Frame, found: Detections) -> Detections:
     """Without the boxes whose centre the user's mask ignores."""
     if frame.ignore is None:
         return found
@@ -104,7 +109,7 @@ def _outside_mask(frame: Frame, found: Found) -> Found:
     return found[~frame.ignore[rows, columns]]
 
 
-def _rows(sequence: Sequence, frame: Frame, found: Found) -> pa.Table:
+def _rows(sequence: Sequence, frame: Frame, found: Detections) -> pa.Table:
     count = len(found.scores)
     file = (
         None if sequence.kind == "video" else Location(sequence.uri).name if sequence.kind == "image" else frame.locator

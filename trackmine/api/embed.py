@@ -8,10 +8,10 @@ from typing import Any
 from trackmine.discovery.track_embeddings import embed_tracks
 from trackmine.errors import TrackmineError
 from trackmine.files import PathOrUrl
+from trackmine.inference.engine import Engine
+from trackmine.inference.remote import fetch_weights
+from trackmine.inference.weights import Weights
 from trackmine.models.embedder import load_embedder
-from trackmine.models.engine import Engine
-from trackmine.models.remote import fetch_weights
-from trackmine.models.weights import Weights
 from trackmine.schemas.settings.discovery import EmbedSettings
 from trackmine.store.embedders import draft_of, stale_files, switch_embedder, table_embedder, write_draft
 from trackmine.store.lock import mining_lock

@@ -17,8 +17,8 @@ from trackmine.export.images import check_recordings, write_images
 from trackmine.export.plan import BOXES_SQL, plan_frames
 from trackmine.files import Location, PathOrUrl
 from trackmine.schemas.settings.export import ExportSettings
-from trackmine.store.answers import write_csv
 from trackmine.store.owned_folder import OwnedFolder
+from trackmine.store.query_output import write_csv
 from trackmine.store.run import Run, open_run, select
 from trackmine.store.user_csv import as_cell
 

@@ -9,8 +9,8 @@ from trackmine.files import Location, PathOrUrl
 from trackmine.store import names
 from trackmine.store.names import Decision, Edit, Verdict
 from trackmine.store.names_csv import read_decisions
+from trackmine.store.picking import tracks_of_cluster, tracks_of_query, tracks_where
 from trackmine.store.run import Run, open_run
-from trackmine.store.selection import tracks_of_cluster, tracks_of_query, tracks_where
 from trackmine.store.user_csv import read_user_csv
 
 

@@ -47,7 +47,7 @@ class TrackSearch:
         return self._run.query(_DESCRIBE, [[match[0] for match in matches], [match[1] for match in matches]])
 
     def _picture(self, query: PathOrUrl | np.ndarray) -> np.ndarray:
-        from trackmine.sources.pictures import as_rgb, read_picture
+        from trackmine.sources.images.decoding import as_rgb, read_picture
 
         if not isinstance(query, np.ndarray):
             if not Location.of(query).exists():
@@ -59,10 +59,10 @@ class TrackSearch:
 
     @cached_property
     def _embedder(self) -> "Embedder":
-        from trackmine.models.apart import call_apart
+        from trackmine.inference.apart import call_apart
+        from trackmine.inference.engine import Engine
+        from trackmine.inference.remote import fetch_weights
         from trackmine.models.embedder import load_embedder
-        from trackmine.models.engine import Engine
-        from trackmine.models.remote import fetch_weights
 
         model = table_embedder(self._run)
         weights = fetch_weights(model.id, model.revision)

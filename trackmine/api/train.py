@@ -3,27 +3,26 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
 from trackmine import __version__
-from trackmine.api.detectors import local_model
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
-from trackmine.jobs.folder import JobFolder
-from trackmine.models.conversion import cache_folder
-from trackmine.pipeline.launching import driving, is_running, job_command, launch, launcher_words
+from trackmine.inference.conversion import cache_folder
+from trackmine.inference.remote import fetch_weights
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.sources.digests import digest
 from trackmine.store.run import Run, open_run
 from trackmine.training.bundle import Progress, clear, specify, write_bundle
-from trackmine.training.choice import best_clusters
 from trackmine.training.coco_examples import add_coco
+from trackmine.training.launching import driving, is_running, job_command, launch, launcher_words
 from trackmine.training.model_folder import Trained, publish, published, reserve
 from trackmine.training.plan import Plan
 from trackmine.training.run_examples import add_run
+from trackmine.training.runtime.job_folder import JobFolder
 from trackmine.training.starts import Start, detr_start, rcnn_start
+from trackmine.training.track_choice import best_clusters
 
 BEST_CLUSTERS = 3
 
@@ -41,10 +40,11 @@ def train(
     chosen = parse_settings(settings)
     given = [runs] if isinstance(runs, str | os.PathLike | Run) else runs
     opened = list({run.root: run for run in map(open_run, given)}.values())
-    with ExitStack() as stack:
-        weights = chosen.weights and stack.enter_context(local_model(chosen.weights))
-        start = detr_start(weights, opened) if chosen.detector == "detr" else rcnn_start(weights)
-        return train_plan(plan_training(opened, clusters, start, chosen), opened, start, out, chosen, progress)
+    weights = chosen.weights and (
+        str(fetch_weights(chosen.weights).folder) if "://" in chosen.weights else chosen.weights
+    )
+    start = detr_start(weights, opened) if chosen.detector == "detr" else rcnn_start(weights)
+    return train_plan(plan_training(opened, clusters, start, chosen), opened, start, out, chosen, progress)
 
 
 def parse_settings(settings: Mapping[str, Any]) -> TrainingSettings:

@@ -12,11 +12,11 @@ from safetensors.numpy import save
 from trackmine.discovery.labelled_crops import crop_boxes, read_boxes
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
-from trackmine.models.apart import call_apart
+from trackmine.inference.apart import call_apart
+from trackmine.inference.engine import Engine
+from trackmine.inference.remote import fetch_weights
 from trackmine.models.embedder import load_embedder
-from trackmine.models.engine import Engine
-from trackmine.models.remote import fetch_weights
-from trackmine.models.trained import CONFIG_FILE, MODEL_TYPE, TENSOR_FILE, is_trained
+from trackmine.models.triplet_model import CONFIG_FILE, MODEL_TYPE, TENSOR_FILE, is_trained
 from trackmine.schemas.settings.discovery import TrainEmbeddingSettings
 
 _CROPS_AT_ONCE = 256
@@ -55,7 +55,7 @@ def train_embedding(
         features.append(embedder([crop for crop, _ in batch]))
         classes += [name for _, name in batch]
     numbers = np.unique(classes, return_inverse=True)[1]
-    tensors = call_apart("triplet:train_heads", np.concatenate(features), numbers, chosen.steps, chosen.seed)
+    tensors = call_apart("triplet_training:train_heads", np.concatenate(features), numbers, chosen.steps, chosen.seed)
 
     config = {
         "model_type": MODEL_TYPE,

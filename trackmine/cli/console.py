@@ -13,6 +13,7 @@ from trackmine.schemas.recordings import Problem
 
 LOG_SECONDS = 10.0  # between lines of progress, where there is no terminal to redraw
 MAX_NAMED_PROBLEMS = 20
+_REDRAW_SECONDS = 0.2
 
 
 def clock(seconds: float) -> str:
@@ -56,3 +57,24 @@ def print_problems(problems: list[Problem], limit: int | None = MAX_NAMED_PROBLE
         print(f"  {problem.uri}: {problem.cause}")
     if limit and len(problems) > limit:
         print(f"  and {len(problems) - limit:,} more, which `trackmine status` lists")
+
+
+def stage_progress() -> Callable[[str, float, int], None]:
+    """A function of a stage's name, how much of it is done, and its total."""
+    current, started, first, shown = "", 0.0, 0.0, 0.0
+    terminal = sys.stderr.isatty()
+
+    def show(stage: str, done: float, total: int) -> None:
+        nonlocal current, started, first, shown
+        now = time.monotonic()
+        if stage != current:
+            current, started, first, shown = stage, now, done, 0.0
+        if done < total and now - shown < (_REDRAW_SECONDS if terminal else LOG_SECONDS):
+            return
+        shown, text = now, f"{stage}: {done:,.0f} of {total:,}"
+        if first < done < total:
+            text += f", {clock((total - done) * (now - started) / (done - first))} left"
+        redrawn = terminal and done < total
+        print(f"\r\x1b[K{text}" if terminal else text, end="" if redrawn else "\n", file=sys.stderr, flush=True)
+
+    return show

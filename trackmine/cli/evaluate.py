@@ -1,21 +1,123 @@
-"""`trackmine evaluate`: one subcommand for each thing that can be scored."""
+"""The command `evaluate`, for tracks, clusters and detections."""
 
 import argparse
+import dataclasses
+import json
 
-from trackmine.cli import evaluate_clusters, evaluate_detections, evaluate_tracks
-
-_SUBJECTS = {
-    "tracks": (evaluate_tracks, "HOTA, recall, load and tracking errors, against KITTI or MOT labels"),
-    "clusters": (evaluate_clusters, "AMI against the share of outliers dropped"),
-    "detections": (evaluate_detections, "AP with intervals, against KITTI, MOT or COCO labels"),
-}
+_SHOWN = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_evaluate(parser: argparse.ArgumentParser) -> None:
     subjects = parser.add_subparsers(dest="subject", required=True)
-    for name, (module, summary) in _SUBJECTS.items():
-        module.configure(subjects.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    for name, configure, execute, summary in (
+        (
+            "tracks",
+            _configure_tracks,
+            _execute_tracks,
+            "HOTA, recall, load and tracking errors, against KITTI or MOT labels",
+        ),
+        ("clusters", _configure_clusters, _execute_clusters, "AMI against the share of outliers dropped"),
+        (
+            "detections",
+            _configure_detections,
+            _execute_detections,
+            "AP with intervals, against KITTI, MOT or COCO labels",
+        ),
+    ):
+        subject = subjects.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subject.set_defaults(execute=execute)
+        configure(subject)
 
 
-def execute(arguments: argparse.Namespace) -> int:
-    return _SUBJECTS[arguments.subject][0].execute(arguments)
+def execute_evaluate(arguments: argparse.Namespace) -> int:
+    return arguments.execute(arguments)
+
+
+def _configure_tracks(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--labels", required=True, metavar="FILE", help="In KITTI's tracking format, or MOT's gt.txt.")
+    parser.add_argument("--sequence", metavar="NAME", help="The labelled sequence, if the run has several.")
+    parser.add_argument("--class", dest="label", metavar="NAME", help="For HOTA. Default: car, or person for MOT.")
+    parser.add_argument("--json", action="store_true", help="Print the figures as JSON.")
+
+
+def _execute_tracks(arguments: argparse.Namespace) -> int:
+    from trackmine.api.evaluate_tracks import evaluate_tracks
+
+    scores = evaluate_tracks(arguments.run, arguments.labels, arguments.sequence, arguments.label)
+    print(json.dumps(dataclasses.asdict(scores)) if arguments.json else scores)
+    return 0
+
+
+def _configure_clusters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "clusterings", nargs="+", metavar="RUN|FILE.parquet", help="Clustered runs, or files that `cluster` wrote."
+    )
+    parser.add_argument(
+        "--labels", metavar="FILE.csv", help="With the columns track_id and label. Default: the first run's own names."
+    )
+    parser.add_argument("--out", metavar="FIGURE.png", help="Draw AMI against outlier fraction: .png, .svg or .pdf.")
+
+
+def _execute_clusters(arguments: argparse.Namespace) -> int:
+    from trackmine.api.evaluate_clusters import evaluate_clusters
+
+    for name, curves in evaluate_clusters(arguments.clusterings, arguments.labels, arguments.out).items():
+        print(f"{name}: AMI by the share of outliers dropped")
+        print(f"{'':8} {'tracks':>8} {'classes':>8}", *(f"{fraction:6.0%}" for fraction in _SHOWN))
+        for title, curve in curves.items():
+            cells = ("-" if (ami := curve.at(fraction)) is None else f"{ami:.3f}" for fraction in _SHOWN)
+            print(f"{title:8} {curve.tracks:8} {curve.classes:8}", *(f"{cell:>6}" for cell in cells))
+    return 0
+
+
+def _configure_detections(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("detections", metavar="FILE.parquet", help="What `detect` wrote.")
+    parser.add_argument(
+        "--labels", required=True, help="A folder of KITTI object labels, a COCO .json file, or KITTI or MOT tracks."
+    )
+    parser.add_argument("--sequence", metavar="NAME", help="The labelled sequence, if the file has several.")
+    parser.add_argument(
+        "--class",
+        dest="classes",
+        action="append",
+        default=[],
+        metavar="LABELLED[=DETECTED]",
+        help="Score only this class, which the detector may call otherwise. May be repeated.",
+    )
+    parser.add_argument(
+        "--iou",
+        type=float,
+        action="append",
+        default=[],
+        help="Default: 0.7 for KITTI's cars, and otherwise 0.5. Several are averaged.",
+    )
+    parser.add_argument("--first-frame", type=int, default=0, metavar="N", help="Of a video, counted from 0.")
+    parser.add_argument("--last-frame", type=int, metavar="N", help="It is included.")
+    parser.add_argument("--json", action="store_true", help="Print the figures as JSON.")
+
+
+def _execute_detections(arguments: argparse.Namespace) -> int:
+    from trackmine.api.evaluate_detections import evaluate_detections
+    from trackmine.evaluation.detections import mean_precision
+
+    pairs = (text.partition("=") for text in arguments.classes)
+    scores = evaluate_detections(
+        arguments.detections,
+        arguments.labels,
+        sequence=arguments.sequence,
+        classes={name.strip(): (called or name).strip() for name, _, called in pairs},
+        iou=arguments.iou,
+        first_frame=arguments.first_frame,
+        last_frame=arguments.last_frame,
+    )
+    if arguments.json:
+        print(
+            json.dumps({name: {"ap": s.ap, "interval": s.interval, "objects": s.objects} for name, s in scores.items()})
+        )
+        return 0
+    rows = [*scores.items(), *([("mean", mean_precision(list(scores.values())))] if len(scores) > 1 else [])]
+    print(f"{'class':<16} {'objects':>8}  AP (95% interval)")
+    for name, score in rows:
+        print(f"{name:<16} {score.objects:>8,}  {score}")
+    return 0

@@ -9,25 +9,29 @@ from importlib import import_module
 from trackmine import __version__
 from trackmine.errors import TrackmineError
 
-# Each is a module here, with `configure(parser)` and `execute(arguments) -> exit status`.
+# The module here that has a command's `configure_NAME(parser)` and `execute_NAME(arguments) -> exit status`.
 COMMANDS = {
-    "demo": "try everything on a clip that comes with trackmine",
-    "run": "mine, cluster and report",
-    "mine": "turn video into tracks",
-    "status": "show how far a run has come, and its statistics",
-    "cluster": "cluster the unknown tracks of a run, or any table of embeddings",
-    "similar": "list the tracks that look most like a track or a picture",
-    "embed": "recompute the embeddings of a run from its stored crops",
-    "train-embedding": "train the triplet embedding and the similarity network on COCO-format labels",
-    "report": "write a static gallery of a run",
-    "review": "name and correct tracks in the browser",
-    "name": "name tracks, or mark them as wrong or junk",
-    "query": "run SQL over a run's tables",
-    "export": "write a data set in COCO, YOLO, MOT or KITTI format",
-    "train": "train a detector on the known and the named tracks of runs",
-    "adapt": "teach a small detector one camera, with no labels",
-    "detect": "run a trained detector, or the oracle, over video or images",
-    "evaluate": "score tracks, clusters or detections against your own labels",
+    "demo": ("mining", "try everything on a clip that comes with trackmine"),
+    "run": ("mining", "mine, cluster and report"),
+    "mine": ("mining", "turn video into tracks"),
+    "status": ("runs", "show how far a run has come, and its statistics"),
+    "forget": ("runs", "take recordings out of a run, with their tracks and names"),
+    "cluster": ("discovery", "cluster the unknown tracks of a run, or any table of embeddings"),
+    "search": ("discovery", "list the tracks that match some words"),
+    "similar": ("discovery", "list the tracks that look most like a track or a picture"),
+    "embed": ("discovery", "recompute the embeddings of a run from its stored crops"),
+    "train-embedding": ("discovery", "train the triplet embedding and the similarity network on COCO-format labels"),
+    "report": ("gallery", "write a static gallery of a run"),
+    "review": ("gallery", "name and correct tracks in the browser"),
+    "name": ("name", "name tracks, or mark them as wrong or junk"),
+    "query": ("runs", "run SQL over a run's tables"),
+    "export": ("labels", "write a data set in COCO, YOLO, MOT or KITTI format"),
+    "import-labels": ("labels", "take corrected labels back from a COCO or CVAT file"),
+    "train": ("train", "train a detector on the known and the named tracks of runs"),
+    "autolabel": ("labels", "find the named classes in all of a run's footage"),
+    "adapt": ("detection", "teach a small detector one camera, with no labels"),
+    "detect": ("detection", "run a trained detector, or the oracle, over video or images"),
+    "evaluate": ("evaluate", "score tracks, clusters or detections against your own labels"),
 }
 
 
@@ -38,11 +42,14 @@ def main(argv: list[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"trackmine {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    for name, (home, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if words[:1] == [name]:
-            module = import_module(f"trackmine.cli.{name.replace('-', '_')}")
-            module.configure(command)
+            module = import_module(f"trackmine.cli.{home}")
+            configure, execute = (
+                getattr(module, f"{verb}_{name.replace('-', '_')}") for verb in ("configure", "execute")
+            )
+            configure(command)
     arguments, unknown = parser.parse_known_args(words)
     if "beam_options" in arguments:
         arguments.beam_options = unknown
@@ -50,7 +57,7 @@ def main(argv: list[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     _show_notes()
     try:
-        return module.execute(arguments)
+        return execute(arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
         return 141

@@ -11,7 +11,7 @@ _DONE = {"named": "Named", "rejected": "Rejected", "junk": "Marked as junk", "cl
 _PICKS = ("cluster", "tracks", "where", "sql", "csv")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_name(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("name", metavar="NAME", nargs="?", help="What the tracks are.")
     which = parser.add_argument_group("which tracks")
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     instead.add_argument("--accept-suggestions", action="store_true", help="Save those, or only those for NAME.")
 
 
-def execute(arguments: argparse.Namespace) -> int:
+def execute_name(arguments: argparse.Namespace) -> int:
     from trackmine.api.name import carry_names, name, undo
 
     picks = {pick: getattr(arguments, pick) for pick in _PICKS}

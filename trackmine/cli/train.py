@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _LEARNT = 0.25  # the recall on tracks kept out below which a new class is called out
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN")
     parser.add_argument("--out", required=True, metavar="MODEL", help="The model's folder. Its job is resumed.")
     parser.add_argument(
@@ -28,10 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, TrainingSettings)
 
 
-def execute(arguments: argparse.Namespace) -> int:
+def execute_train(arguments: argparse.Namespace) -> int:
     clusters, settings = _clusters(arguments.clusters), given_settings(arguments)
     from trackmine.api.train import train
-    from trackmine.cli.stages import stage_progress
+    from trackmine.cli.console import stage_progress
 
     trained = train(arguments.runs, arguments.out, clusters=clusters, progress=stage_progress(), **settings)
     print("\n".join(describe(trained)))

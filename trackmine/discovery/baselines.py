@@ -11,9 +11,9 @@ from trackmine.discovery.assignment import Clustering
 from trackmine.discovery.density import hdbscan_labels
 from trackmine.discovery.neighbours import BATCH_ROWS, batches, find_neighbours, rows_by_label, sample_rows
 from trackmine.errors import TrackmineError
-from trackmine.models.apart import call_apart
-from trackmine.models.remote import fetch_weights
-from trackmine.models.trained import TrainedModel, apply_perceptron
+from trackmine.inference.apart import call_apart
+from trackmine.inference.remote import fetch_weights
+from trackmine.models.triplet_model import TrainedModel, apply_perceptron
 from trackmine.schemas.settings.discovery import ClusterSettings
 
 _KMEANS_STARTS = 4

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from trackmine.files import Location
-from trackmine.sources.coco import Box, read_coco
-from trackmine.sources.pictures import as_rgb, read_picture
+from trackmine.sources.coco_labels import Box, read_coco
+from trackmine.sources.images.decoding import as_rgb, read_picture
 
 # How a copy differs: each edge moves by up to this share of the box, its long side shrinks to as few pixels as a
 # distant object has, and its brightness changes by a factor in this range.

@@ -10,7 +10,7 @@ from trackmine.errors import TrackmineError
 from trackmine.evaluation.track_labels import read_track_labels
 from trackmine.files import Location
 from trackmine.geometry.boxes import Boxes
-from trackmine.sources.coco import read_coco
+from trackmine.sources.coco_labels import read_coco
 
 _KITTI_NUMBERS = 14  # a file of results has a score as well
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 from trackmine.errors import TrackmineError
 from trackmine.schemas.settings.export import SURE_SCORE, ExportSettings
 from trackmine.store.names import clean_name
-from trackmine.store.selection import DESCRIBED_SQL, did_you_mean, tracks_of_query, tracks_where
+from trackmine.store.picking import DESCRIBED_SQL, did_you_mean, tracks_of_query, tracks_where
 
 UNKNOWN = "unknown"
 

@@ -27,7 +27,7 @@ BOXES_SQL = """
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExportPlan:
     split: str
     """`sequence`, `time` or `none`."""
     doubtful_frames: int
@@ -36,7 +36,7 @@ class Plan:
 
 def plan_frames(
     connection: duckdb.DuckDBPyConnection, settings: ExportSettings, consecutive: bool, marks_doubt: bool
-) -> Plan:
+) -> ExportPlan:
     """Make the table `planned`: the rows of `frames` to export, with their `split`, and an `id` from 1."""
     connection.execute(
         f"""
@@ -71,7 +71,7 @@ def plan_frames(
         FROM frames JOIN {choice}
         """
     )
-    return Plan(split, 0 if marks_doubt else _drop_doubtful_frames(connection))
+    return ExportPlan(split, 0 if marks_doubt else _drop_doubtful_frames(connection))
 
 
 def _candidates(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[int, Candidate]]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from trackmine.mining.watching import tick
+from trackmine.mining.preprocessing import tick
 from trackmine.schemas.recordings import Span
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.tracking.views import Scene, View

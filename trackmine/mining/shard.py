@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
-from trackmine.mining.job import Models
+from trackmine.mining.crops import choose_crops, crop_jpeg, decode_jpeg, thumbnail_jpeg
 from trackmine.mining.keyframes import lone_keyframe, on_oracle_grid, proposal_keyframes
-from trackmine.mining.pictures import choose_crops, crop_jpeg, decode_jpeg, thumbnail_jpeg
+from trackmine.mining.models import Models
 from trackmine.mining.prefetch import prefetch
+from trackmine.mining.preprocessing import split_scenes, watch
 from trackmine.mining.stopwatch import Stopwatch
-from trackmine.mining.watching import split_scenes, watch
-from trackmine.models.oracle import Detections
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Piece, Shard, ShardResult
 from trackmine.schemas.tracks import Track
-from trackmine.sources.frame import Frame
 from trackmine.sources.read import read_span
+from trackmine.sources.source import Frame
 from trackmine.tracking.background import find_bonnet, height_zones
 from trackmine.tracking.positions import trajectory
 from trackmine.tracking.sightings import usable

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from trackmine.schemas.settings.tracking import TrackingSettings
+from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.shards import Piece, ShardResult
 from trackmine.tracking.labelling import Evidence, Verdict
 from trackmine.tracking.linking import Rule, match

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from trackmine.models.heads import Perceptron, SimilarityNetwork, fit, seeded, tensors_of
-from trackmine.models.trained import Tensors
+from trackmine.models.triplet_model import Tensors
 
 _BATCH = 128
 _STEPS = 400

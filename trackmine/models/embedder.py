@@ -1,18 +1,20 @@
-"""Crops as vectors in which like objects lie close."""
+"""Crops and patches as vectors in which like objects lie close."""
 
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from trackmine.models.engine import Engine, Network
-from trackmine.models.trained import CONFIG_FILE, TrainedModel, apply_perceptron, is_trained
-from trackmine.models.weights import Weights
+from trackmine.errors import TrackmineError
+from trackmine.inference.engine import Engine, Network
+from trackmine.inference.weights import Weights
+from trackmine.models.triplet_model import CONFIG_FILE, TrainedModel, apply_perceptron, is_trained
 
 CROP_SIDE = 112
 # A detector has seen objects at about this size, and its coarse feature map needs the room.
 DETECTOR_SIDE = 224
 _BATCH = 4
+_PATCHES = 720
 
 
 class Embedder:
@@ -25,9 +27,9 @@ class Embedder:
             self._head, weights = trained.part("triplet"), trained.backbone_weights()
         architectures = weights.read_json(CONFIG_FILE).get("architectures") or []
         if any(name.endswith("ForObjectDetection") for name in architectures):
-            self._side, graph = DETECTOR_SIDE, "detector_features:DetectorFeatures"
+            self._side, graph = DETECTOR_SIDE, "detectors.detr.graph:DetectorFeatures"
         else:
-            self._side, graph = CROP_SIDE, "embedding:PooledBackbone"
+            self._side, graph = CROP_SIDE, "models.embedder_graphs:PooledBackbone"
         self._network = Network(graph, weights, engine, batch=_BATCH)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
@@ -48,3 +50,18 @@ def convert_embedder(weights: Weights) -> None:
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+class PatchEmbedder:
+    def __init__(self, weights: Weights, engine: Engine) -> None:
+        if not isinstance(side := weights.read_json("config.json").get("patch_size"), int):
+            raise TrackmineError(f"{weights.version.id} is not a vision transformer, such as facebook/dinov2-small")
+        self._side, self._network = side, Network("models.embedder_graphs:PatchBackbone", weights, engine)
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """(rows, columns, channels), from RGB bytes."""
+        rows = max(1, round((_PATCHES * image.shape[0] / image.shape[1]) ** 0.5))
+        columns = max(1, _PATCHES // rows)
+        resized = cv2.resize(image, (columns * self._side, rows * self._side), interpolation=cv2.INTER_AREA)
+        (tokens,) = self._network(resized[None])
+        return tokens[0, -rows * columns :].reshape(rows, columns, -1).astype(np.float16)

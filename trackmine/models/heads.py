@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from trackmine.models.trained import Tensors
+from trackmine.models.triplet_model import Tensors
 
 _HIDDEN = 256
 _PAIR_WIDTH = 64

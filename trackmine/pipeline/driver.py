@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.mining.pool import close_pool, default_workers, shared_pool
-from trackmine.models.remote import shared_copy
+from trackmine.inference.remote import shared_copy
 from trackmine.pipeline.enrolment import enrol, new_manifest, settle_settings, stored_manifest, with_sequences
 from trackmine.pipeline.progress import Progress, ProgressWatcher
 from trackmine.pipeline.sampling import sample
-from trackmine.schemas.jobs import MODEL_ROLES, MiningJob
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.execution import ExecutionSettings
+from trackmine.schemas.shards import MODEL_ROLES, MiningJob
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.sources.digests import digest
 from trackmine.sources.discover import find_sequences
@@ -26,6 +25,7 @@ from trackmine.store.lock import mining_lock
 from trackmine.store.run import Run
 from trackmine.store.status import shard_problems
 from trackmine.store.work import Work
+from trackmine.workers.pool import close_pool, default_workers, shared_pool
 
 if TYPE_CHECKING:
     from trackmine.pipeline.runners import Runner

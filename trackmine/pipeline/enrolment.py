@@ -5,12 +5,11 @@ from typing import Any
 
 from trackmine import __version__
 from trackmine.errors import TrackmineError
-from trackmine.models.remote import fetch_weights
-from trackmine.schemas.jobs import MODEL_ROLES
+from trackmine.inference.remote import fetch_weights
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.shards import Plan
+from trackmine.schemas.shards import MODEL_ROLES, ShardPlan
 from trackmine.schemas.tables import TABLES
 from trackmine.sources.spans import plan_spans
 from trackmine.store.lock import LOCK_NAME
@@ -51,7 +50,7 @@ def new_manifest(settings: MiningSettings) -> Manifest:
     )
 
 
-def enrol(found: list[Sequence], run: Run | None, settings: MiningSettings) -> tuple[list[Plan], list[Sequence]]:
+def enrol(found: list[Sequence], run: Run | None, settings: MiningSettings) -> tuple[list[ShardPlan], list[Sequence]]:
     """Plans for the found sequences, under their names in the run, and the earlier sequences that they replace."""
     earlier = run.manifest.sequences if run else []
     known = {sequence.fingerprint: sequence for sequence in earlier}
@@ -76,7 +75,7 @@ def enrol(found: list[Sequence], run: Run | None, settings: MiningSettings) -> t
         else:
             name = f"{sequence.name}_{sequence.fingerprint[:8]}" if sequence.name.casefold() in taken else sequence.name
         replaced += [before] if before and not same else []
-        plans.append(Plan(sequence=sequence.model_copy(update={"name": name}), spans=spans))
+        plans.append(ShardPlan(sequence=sequence.model_copy(update={"name": name}), spans=spans))
     return plans, replaced
 
 

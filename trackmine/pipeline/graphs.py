@@ -2,8 +2,8 @@
 
 import apache_beam as beam
 
-from trackmine.schemas.jobs import MiningJob
 from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.shards import MiningJob
 from trackmine.store.work import Work
 from trackmine.transforms.commit_shards import CommitShards
 from trackmine.transforms.mine_tracks import MineTracks

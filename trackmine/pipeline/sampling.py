@@ -2,12 +2,12 @@
 
 import math
 
-from trackmine.schemas.shards import Plan
+from trackmine.schemas.shards import ShardPlan
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def sample(plans: list[Plan], share: float) -> list[Plan]:
+def sample(plans: list[ShardPlan], share: float) -> list[ShardPlan]:
     """A larger sample holds every smaller one. Each sequence gets one shard before any gets a second."""
     ranked = []
     for number, plan in enumerate(plans):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from trackmine.errors import TrackmineError
 from trackmine.report.arrangement import cluster_order
-from trackmine.store.selection import DESCRIBED_SQL
+from trackmine.store.picking import DESCRIBED_SQL
 
 Json = dict[str, Any]
 

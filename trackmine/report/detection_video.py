@@ -7,12 +7,12 @@ from fractions import Fraction
 import av
 from PIL import Image
 
+from trackmine.detectors.protocol import Detections
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.models.detector import Found
 from trackmine.report.drawing import draw_boxes
 from trackmine.report.video import MAX_RATE
-from trackmine.sources.frame import Frame
+from trackmine.sources.source import Frame
 
 _MARK = "trackmine detect"
 _MAX_SIDE = 1280
@@ -22,7 +22,7 @@ _ENCODER = {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0", "g":
 
 
 @contextmanager
-def detection_video(file: Location) -> Iterator[Callable[[Frame, Found], None]]:
+def detection_video(file: Location) -> Iterator[Callable[[Frame, Detections], None]]:
     """Gives a function that adds a frame. Recordings follow one another, fitted to the first frame's shape."""
     if not file.name.casefold().endswith(".mp4"):
         raise TrackmineError(f"--video writes MP4, so end {file.name!r} with .mp4")
@@ -34,7 +34,7 @@ def detection_video(file: Location) -> Iterator[Callable[[Frame, Found], None]]:
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
         tick, last_time = -1, 0.0
 
-        def add(frame: Frame, found: Found) -> None:
+        def add(frame: Frame, found: Detections) -> None:
             nonlocal tick, last_time
             if tick < 0:
                 scale = min(1, _MAX_SIDE / max(frame.width, frame.height))

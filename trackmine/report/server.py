@@ -16,8 +16,8 @@ from pydantic import TypeAdapter
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.report.peers import is_stranger
-from trackmine.report.pictures import CropShelf
 from trackmine.report.session import EditRequest, Session
+from trackmine.report.thumbnails import CropShelf
 
 HOST = "127.0.0.1"
 MAX_BODY = 16 << 20  # bytes

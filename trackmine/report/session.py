@@ -12,13 +12,13 @@ from trackmine.report.catalogue import Catalogue, Json, hue
 from trackmine.report.facts import run_facts
 from trackmine.report.featured import feature_tracks
 from trackmine.report.page import render_page
-from trackmine.report.pictures import placements
 from trackmine.report.static import saved_video
 from trackmine.report.suggestions import Suggestion, find_suggestions
+from trackmine.report.thumbnails import placements
 from trackmine.store.embeddings import read_run_embeddings
 from trackmine.store.names import Decision, Verdict, record_with, undo
+from trackmine.store.picking import tracks_of_cluster
 from trackmine.store.run import Run
-from trackmine.store.selection import tracks_of_cluster
 
 SIMILAR_TRACKS = 120
 MAP_TRACKS = 3000

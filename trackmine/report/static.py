@@ -12,7 +12,7 @@ from trackmine.report.catalogue import Catalogue, Json
 from trackmine.report.facts import run_facts
 from trackmine.report.featured import feature_tracks
 from trackmine.report.page import render_page
-from trackmine.report.pictures import crops, placements, thumbnails
+from trackmine.report.thumbnails import crops, placements, thumbnails
 from trackmine.report.video import choose_clips, write_video
 from trackmine.schemas.settings.report import ReportSettings
 from trackmine.store.owned_folder import OwnedFolder

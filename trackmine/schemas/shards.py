@@ -1,13 +1,19 @@
-"""A shard, and what mining it leaves under `work/`."""
+"""A shard, the job that mines it, and what mining leaves under `work/`."""
 
 import gzip
 import hashlib
+import uuid
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from trackmine.schemas.arrays import Array
+from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.recordings import Problem, Record, Sequence, Span
+from trackmine.schemas.settings.execution import ExecutionSettings
+from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Track
+
+MODEL_ROLES = ("oracle", "proposer", "embedder")
 
 
 class Shard(Record):
@@ -19,7 +25,7 @@ class Shard(Record):
         return self.span.digest
 
 
-class Plan(Record):
+class ShardPlan(Record):
     """A sequence and all of its spans."""
 
     sequence: Sequence
@@ -112,3 +118,10 @@ class InputProblem(Record):
     stamp: str
     inputs: list[str]
     """Of the call that met it."""
+
+
+class MiningJob(Record):
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    settings: MiningSettings
+    execution: ExecutionSettings
+    models: dict[str, ModelVersion]

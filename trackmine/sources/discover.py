@@ -10,17 +10,16 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.settings.sources import SourceSettings
-from trackmine.sources.faults import Unusable
-from trackmine.sources.images import is_frame
-from trackmine.sources.kinds import open_source
+from trackmine.sources.ignore_masks import find_mask, pack_mask, read_mask
+from trackmine.sources.images.decoding import tried_apart
+from trackmine.sources.images.folders import is_frame
 from trackmine.sources.listing import VIDEO_SUFFIXES, is_folder, is_mask, suffix
-from trackmine.sources.masks import find_mask, pack_mask, read_mask
 from trackmine.sources.patterns import expand
-from trackmine.sources.pictures import tried_apart
 from trackmine.sources.prober import Prober
-from trackmine.sources.rig_pairs import join_rigs
-from trackmine.sources.source import frame_size
-from trackmine.sources.video_probe import describe_video
+from trackmine.sources.registry import open_source
+from trackmine.sources.source import Unusable, frame_size
+from trackmine.sources.stereo_rig.pairs import join_rigs
+from trackmine.sources.video.probe import describe_video
 from trackmine.sources.walk import Found, Walk, real_path
 
 _WANTED = "give a video, a folder of images, a KITTI drive or split, a RobotCar traversal, or a folder of these"

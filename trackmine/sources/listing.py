@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from trackmine.files import Location
-from trackmine.sources.faults import Unusable
+from trackmine.sources.source import Unusable
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "ppm", "pgm"})
 VIDEO_SUFFIXES = frozenset(

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar
 
 from trackmine.files import Location
-from trackmine.sources.faults import Unusable
+from trackmine.sources.source import Unusable
 
 _Answer = TypeVar("_Answer")
 _Stop = Callable[[], int]

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import count
 
 from trackmine.schemas.recordings import Problem, Sequence, Span
-from trackmine.sources.frame import Frame
-from trackmine.sources.kinds import open_source
-from trackmine.sources.masks import with_mask
+from trackmine.sources.ignore_masks import with_mask
+from trackmine.sources.registry import open_source
+from trackmine.sources.source import Frame
 from trackmine.sources.spans import reach
 
 

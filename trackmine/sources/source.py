@@ -1,13 +1,71 @@
-"""What every kind of recording can do, once it is opened."""
+"""What every kind of recording gives: frames, the protocol that reads them, and the fault of an unusable file."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
+from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.recordings import Problem
-from trackmine.sources.faults import Unusable
-from trackmine.sources.frame import Frame, Size
+
+MAX_PIXELS = 80_000_000  # over twice 8K video, and a 64-megapixel photograph
+MAX_SIDE = 16_384
+MAX_VIDEO_SECONDS = 7 * 24 * 3600
+
+
+class Unusable(TrackmineError):
+    """A file that stands in the way of one recording or frame, and of no other."""
+
+    def __init__(self, where: Location, cause: str) -> None:
+        super().__init__(where, cause)
+        self.problem = Problem(uri=where.uri, cause=cause)
+
+    def __str__(self) -> str:
+        return f"{self.problem.uri}: {self.problem.cause}"
+
+
+def check_size(file: Location, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise too_large(file, f"{width}×{height} pixels")
+
+
+def too_large(file: Location, size: str) -> Unusable:
+    limit = f"{MAX_PIXELS // 10**6} megapixels and {MAX_SIDE:,} a side"
+    return Unusable(file, f"a frame of {size} is past the limit of {limit}; scale it down")
+
+
+def changed(where: Location) -> Unusable:
+    return Unusable(where, "has moved or changed since it was given to trackmine; run `trackmine mine` on it again")
+
+
+Size = tuple[int, int]  # width, height
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One upright frame. Its pixels are converted on request, since mining skips most frames of a fast camera."""
+
+    number: int | None
+    """The recording's own frame number. None for video, whose frames are numbered by counting them."""
+    time: float
+    """Seconds from the sequence's first frame. It rises strictly, and is the same from whichever span it is read."""
+    width: int
+    height: int
+    locator: str
+    """With the sequence, enough to fetch the frame again."""
+    read: Callable[[Size], np.ndarray]
+    """The picture at a size, as RGB of shape (height, width, 3) and type uint8."""
+    read_pair: Callable[[Size], tuple[np.ndarray, np.ndarray]] | None = None
+    """The rectified left and right pictures at a size, in grey. None without calibrated stereo."""
+    pose: np.ndarray | None = None
+    """(4, 4) from the rectified left camera to the sequence's world, where the recording has odometry."""
+    pixel_aspect: float = 1.0
+    """The width of a stored pixel over its height."""
+    ignore: np.ndarray | None = None
+    """True where nothing is to be mined. It covers the whole frame, at any resolution."""
 
 
 class Source(Protocol):

@@ -4,7 +4,7 @@ import math
 
 from trackmine.schemas.recordings import Sequence, Span
 from trackmine.sources.digests import digest
-from trackmine.sources.kinds import open_source
+from trackmine.sources.registry import open_source
 
 _DIGITS = 6  # times are exact to the microsecond, so that 0.1 + 0.2 is where the frame at 0.3 is
 

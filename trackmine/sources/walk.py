@@ -8,9 +8,11 @@ from functools import partial
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Problem, Sequence
-from trackmine.sources import images, kitti, robotcar
-from trackmine.sources.faults import Unusable
+from trackmine.sources.images import folders as images
+from trackmine.sources.kitti import drives as kitti
 from trackmine.sources.listing import VIDEO_SUFFIXES, Entry, list_folder, natural_key, suffix
+from trackmine.sources.robotcar import traversals as robotcar
+from trackmine.sources.source import Unusable
 
 Found = Sequence | Problem
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from trackmine.errors import TrackmineError
 from trackmine.files import STAGING_SUFFIX, Location
 from trackmine.schemas.recordings import Problem, Sequence
-from trackmine.schemas.shards import InputProblem, Plan, ShardReport, ShardResult
+from trackmine.schemas.shards import InputProblem, ShardPlan, ShardReport, ShardResult
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.store.run import Run
 
@@ -44,7 +44,7 @@ def _local_stamp(location: Location) -> str:
 class Edition:
     """All that a sequence's tables follow from: its plan, and the shards of it that have a result."""
 
-    plan: Plan
+    plan: ShardPlan
     done: set[str]
     key: str
 
@@ -115,24 +115,24 @@ class Work:
                     if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
                         draft.unlink()
 
-    def save_plans(self, plans: list[Plan]) -> None:
-        def save(plan: Plan) -> None:
+    def save_plans(self, plans: list[ShardPlan]) -> None:
+        def save(plan: ShardPlan) -> None:
             if self._read("plans", plan.sequence.fingerprint) != (content := plan.model_dump_json().encode()):
                 self._write("plans", plan.sequence.fingerprint, content)
 
         self._each(save, plans)
 
-    def plan(self, sequence: Sequence) -> Plan | None:
+    def plan(self, sequence: Sequence) -> ShardPlan | None:
         content = self._read("plans", sequence.fingerprint)
-        return Plan.model_validate_json(content) if content else None
+        return ShardPlan.model_validate_json(content) if content else None
 
-    def assigned_plan(self, fingerprint: str) -> Plan:
+    def assigned_plan(self, fingerprint: str) -> ShardPlan:
         """On a worker: a plan that the driver has saved."""
         if not (content := self._read("plans", fingerprint)):
             raise TrackmineError(f"a worker cannot see {self.run.root}; put the run on storage that all machines reach")
-        return Plan.model_validate_json(content)
+        return ShardPlan.model_validate_json(content)
 
-    def plans(self) -> list[Plan]:
+    def plans(self) -> list[ShardPlan]:
         return [plan for plan in self._each(self.plan, self.run.manifest.sequences) if plan]
 
     def edition(self, sequence: Sequence) -> Edition | None:
@@ -147,7 +147,7 @@ class Work:
         """Those whose tables are missing or behind."""
         done, failed, listed = self.ids("done"), self.ids("failed"), set((self.run.root / "tracks").names())
 
-        def is_behind(plan: Plan) -> bool:
+        def is_behind(plan: ShardPlan) -> bool:
             if not (key := plan.publication_key(done, failed)):
                 return False
             fingerprint = plan.sequence.fingerprint

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
 from trackmine.geometry.boxes import sizes
 from trackmine.geometry.ground import heights
-from trackmine.models.oracle import Detections
-from trackmine.models.segmenter import EncodedImage
+from trackmine.models.proposer import EncodedImage
 from trackmine.tracking.views import Scene, View
 
 GROUND_BAND = 0.1  # metres, plus a centimetre for every two metres of depth

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackmine.schemas.settings.tracking import TrackingSettings
+from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.tracks import Track
 
 # A track is as good as its best few sightings. A mean over all would punish it for being followed into the distance.

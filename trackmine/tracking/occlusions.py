@@ -6,7 +6,7 @@ import numpy as np
 
 from trackmine.geometry.boxes import centres, iou, sizes
 from trackmine.geometry.egomotion import transform
-from trackmine.schemas.settings.tracking import TrackingSettings
+from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.tracks import Sighting, Track
 from trackmine.tracking.appearance import correlation
 from trackmine.tracking.linking import Rule, class_agreement, flow_agreement, same_height

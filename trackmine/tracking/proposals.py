@@ -8,7 +8,7 @@ import numpy as np
 
 from trackmine.geometry import masks
 from trackmine.geometry.boxes import Boxes, clip, iou_matrix, sizes, suppress
-from trackmine.models.segmenter import CELL, Answers, EncodedImage
+from trackmine.models.proposer import CELL, EncodedImage, MaskPredictions
 from trackmine.tracking.background import find_background
 from trackmine.tracking.prompts import aim, choose_cells
 from trackmine.tracking.views import View
@@ -38,7 +38,7 @@ class _Candidate:
 
     box: np.ndarray
     score: float
-    answers: Answers
+    answers: MaskPredictions
     prompt: int
     reading: int
 
@@ -93,7 +93,7 @@ def _is_plain(view: View) -> np.ndarray:
     return cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < 80
 
 
-def _read(answers: Answers, view: View, least: float, min_length: int) -> Iterator[_Candidate]:
+def _read(answers: MaskPredictions, view: View, least: float, min_length: int) -> Iterator[_Candidate]:
     """Each sure mask that its window holds whole, boxed by its largest connected piece."""
     for prompt, reading in np.argwhere(answers.quality > least):
         logits, stride, origin = answers.logits[prompt, reading], answers.strides[prompt], answers.origins[prompt]

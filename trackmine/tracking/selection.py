@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trackmine.geometry.boxes import areas, intersections
-from trackmine.schemas.settings.tracking import TrackingSettings
+from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.tracks import Track
 from trackmine.tracking.labelling import visible_span
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
 from trackmine.geometry.boxes import Boxes, iou_matrix, sizes, suppress
-from trackmine.models.oracle import Detections
 from trackmine.schemas.tracks import Sighting
 from trackmine.tracking.appearance import looks
 from trackmine.tracking.positions import locate

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
-from trackmine.models.oracle import Detections
-from trackmine.models.segmenter import EncodedImage
+from trackmine.models.proposer import EncodedImage
 from trackmine.schemas.recordings import Span
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Sighting, Track
 from trackmine.tracking.appearance import looks, on_object
 from trackmine.tracking.background import within_reach
-from trackmine.tracking.carrying import carry
 from trackmine.tracking.labelling import Evidence
 from trackmine.tracking.linking import link
 from trackmine.tracking.occlusions import flow_rule, motion_rule
 from trackmine.tracking.positions import locate
+from trackmine.tracking.propagation import carry
 from trackmine.tracking.proposals import Proposal, outline, propose
 from trackmine.tracking.selection import Occupancy, select_known
 from trackmine.tracking.sightings import classes_at, oracle_sightings

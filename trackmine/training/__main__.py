@@ -2,7 +2,7 @@
 
 import sys
 
-from trackmine.jobs.running import run_job
+from trackmine.training.runtime.running import run_job
 
 if __name__ == "__main__":
-    sys.exit(run_job(sys.argv[1], "trackmine.training.detr_job"))
+    sys.exit(run_job(sys.argv[1], "trackmine.detectors.detr.job"))

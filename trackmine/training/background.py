@@ -5,7 +5,7 @@ import numpy as np
 from pycocotools import mask as coco
 
 from trackmine.geometry.masks import Mask, Rle
-from trackmine.jobs.examples import GRID
+from trackmine.training.runtime.examples import GRID
 
 
 def measured_background(ground: Rle, overhead: Rle) -> Mask:

@@ -8,15 +8,15 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
-from trackmine.jobs.folder import JobFolder, Specification, write_json
-from trackmine.models.engine import Engine
-from trackmine.models.patches import PatchEmbedder
-from trackmine.models.remote import fetch_weights
-from trackmine.models.threads import usable_threads
+from trackmine.cores import usable_threads
+from trackmine.inference.engine import Engine
+from trackmine.inference.remote import fetch_weights
+from trackmine.models.embedder import PatchEmbedder
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.sources.digests import digest
 from trackmine.training.likeness import FITTED_FRAMES, Patches, judged_classes, mark_unlike
 from trackmine.training.plan import Plan
+from trackmine.training.runtime.job_folder import JobFolder, Specification, write_json
 from trackmine.training.starts import Start
 
 Progress = Callable[[str, float, int], None]

@@ -10,11 +10,11 @@ import numpy as np
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.geometry.boxes import clip
-from trackmine.jobs.examples import Example, Mark
-from trackmine.sources.coco import read_coco
+from trackmine.sources.coco_labels import read_coco
 from trackmine.sources.digests import sample_file
-from trackmine.sources.pictures import as_rgb, open_picture, read_picture
+from trackmine.sources.images.decoding import as_rgb, open_picture, read_picture
 from trackmine.training.plan import Plan
+from trackmine.training.runtime.examples import Example, Mark
 
 
 def add_coco(plan: Plan, labels: Location, images: Location | None, known: Sequence[str], count: int) -> None:

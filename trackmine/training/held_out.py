@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackmine.geometry.boxes import iou_matrix
-from trackmine.jobs.examples import Example
-from trackmine.jobs.predictions import Prediction
-from trackmine.jobs.subselection import POSITIVE_IOU
+from trackmine.training.runtime.examples import Example
+from trackmine.training.runtime.predictions import Prediction
+from trackmine.training.runtime.subselection import POSITIVE_IOU
 
 Answers = Mapping[str, Sequence[Sequence[Prediction]]]
 """By test image: what the starting model found, and what the trained one found."""

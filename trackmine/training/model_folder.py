@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from trackmine.detectors.faster_rcnn.files import DESCRIPTION_FILE, TENSOR_FILE
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.jobs.folder import JobFolder
-from trackmine.jobs.rcnn_files import DESCRIPTION_FILE, TENSOR_FILE
 from trackmine.store.owned_folder import OwnedFolder
-from trackmine.training.gallery import render_gallery
 from trackmine.training.held_out import ClassResult, judge
+from trackmine.training.report_page import render_gallery
+from trackmine.training.runtime.job_folder import JobFolder
 
 RECORD, GALLERY = "training.json", "report/index.html"
 _FILES = {

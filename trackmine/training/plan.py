@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trackmine.geometry.sizes import DETECTOR_SIDES, detector_size
-from trackmine.jobs.examples import Example
 from trackmine.sources.digests import digest
-from trackmine.sources.frame import Size
+from trackmine.sources.source import Size
+from trackmine.training.runtime.examples import Example
 
 Pictures = Callable[[], Iterator[tuple[str, np.ndarray]]]
 """Yields the names of images with their RGB pixels."""

@@ -11,16 +11,16 @@ import duckdb
 import numpy as np
 
 from trackmine.geometry.boxes import iou_matrix, suppress
-from trackmine.jobs.examples import Example, Mark, pack_mask
 from trackmine.schemas.recordings import Sequence
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.schemas.tables import BOX_COLUMNS
 from trackmine.sources.read import fetch_frames
 from trackmine.store.run import Run
 from trackmine.training.background import background_outside, measured_background
-from trackmine.training.choice import choose_frames, choose_tracks
 from trackmine.training.cyclists import CYCLIST
 from trackmine.training.plan import Plan
+from trackmine.training.runtime.examples import Example, Mark, pack_mask
+from trackmine.training.track_choice import choose_frames, choose_tracks
 
 Row = dict[str, Any]
 

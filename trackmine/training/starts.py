@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from trackmine.detectors.detr.detector import class_names
+from trackmine.detectors.faster_rcnn.files import DESCRIPTION_FILE, TENSOR_FILE
+from trackmine.detectors.faster_rcnn.zoo import COCO_CLASSES, ZOO_FILE, convert_zoo_weights
 from trackmine.errors import TrackmineError
-from trackmine.jobs.rcnn_files import DESCRIPTION_FILE, TENSOR_FILE
-from trackmine.models.oracle import class_names
-from trackmine.models.remote import fetch_weights
-from trackmine.models.weights import Weights, find_weights
-from trackmine.models.zoo import COCO_CLASSES, ZOO_FILE, convert_zoo_weights
+from trackmine.inference.remote import fetch_weights
+from trackmine.inference.weights import Weights, find_weights
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.store.run import Run

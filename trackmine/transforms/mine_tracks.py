@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import apache_beam as beam
 
-from trackmine.mining.supervised import mine_supervised
-from trackmine.schemas.jobs import MiningJob
+from trackmine.schemas.shards import MiningJob
 from trackmine.store.work import Work
+from trackmine.workers.supervised import mine_supervised
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import apache_beam as beam
 
-from trackmine.schemas.shards import Plan, Shard
+from trackmine.schemas.shards import Shard, ShardPlan
 from trackmine.store.work import Work
 
 Batch = tuple[str, list[int]]
@@ -27,7 +27,7 @@ class ShardSequences(beam.PTransform):
         return start | beam.Create(self.batches) | beam.FlatMap(_shards, self.work) | beam.Reshuffle()
 
 
-def in_batches(plans: list[Plan], wanted: Set[str], reshuffled: bool) -> list[Batch]:
+def in_batches(plans: list[ShardPlan], wanted: Set[str], reshuffled: bool) -> list[Batch]:
     """Each wanted shard once. For a runner that ignores a reshuffle, each is a batch of its own."""
     size, left = math.ceil(len(wanted) / BATCHES) if reshuffled else 1, set(wanted)
     batches = []

@@ -8,7 +8,7 @@ from importlib import import_module
 from itertools import count
 from pathlib import Path
 
-MINES = "trackmine.mining.worker" in sys.orig_argv
+MINES = "trackmine.workers.child" in sys.orig_argv
 
 
 def die_before_a_file_appears(place, number):

@@ -1,0 +1,33 @@
+from .api.adapt import adapt as adapt
+from .api.autolabel import autolabel as autolabel
+from .api.cluster import cluster as cluster
+from .api.detect import detect as detect
+from .api.detect import load_detector as load_detector
+from .api.embed import embed as embed
+from .api.evaluate_clusters import evaluate_clusters as evaluate_clusters
+from .api.evaluate_detections import evaluate_detections as evaluate_detections
+from .api.evaluate_tracks import evaluate_tracks as evaluate_tracks
+from .api.export import export as export
+from .api.gallery import report as report
+from .api.gallery import review as review
+from .api.import_labels import import_labels as import_labels
+from .api.mine import demo as demo
+from .api.mine import mine as mine
+from .api.mine import run as run
+from .api.name import carry_names as carry_names
+from .api.name import name as name
+from .api.name import undo as undo
+from .api.runs import forget as forget
+from .api.runs import query as query
+from .api.runs import status as status
+from .api.search import search as search
+from .api.similar import TrackSearch as TrackSearch
+from .api.similar import similar as similar
+from .api.suggest import suggest_names as suggest_names
+from .api.train import train as train
+from .api.train_embedding import train_embedding as train_embedding
+from .errors import TrackmineError as TrackmineError
+from .store.run import Run as Run
+from .store.run import open_run as open_run
+
+__version__: str

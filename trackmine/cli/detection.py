@@ -1,0 +1,51 @@
+"""The commands `detect` and `adapt`."""
+
+import argparse
+import shlex
+from functools import partial
+
+from trackmine.cli.options import add_settings, given_settings
+from trackmine.schemas.settings.detection import AdaptSettings, DetectionSettings
+
+
+def configure_detect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="A folder that `train` or `adapt` wrote, a hub id, or `oracle`.")
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="Videos, image folders, KITTI, RobotCar, or globs.")
+    parser.add_argument("--out", required=True, metavar="FILE.parquet")
+    parser.add_argument("--video", metavar="FILE.mp4", help="Also write a video with the boxes drawn.")
+    add_settings(parser, DetectionSettings)
+
+
+def execute_detect(arguments: argparse.Namespace) -> int:
+    from trackmine.api.detect import detect
+    from trackmine.cli.console import stage_progress
+
+    settings, progress = given_settings(arguments), partial(stage_progress(), "Detecting in frames")
+    done = detect(
+        arguments.model, arguments.inputs, arguments.out, video=arguments.video, progress=progress, **settings
+    )
+    print(f"Wrote {done.boxes:,} boxes from {done.frames:,} frames to {done.out}")
+    for problem in done.problems:
+        print(f"  left out: {problem.uri}: {problem.cause}")
+    return 1 if done.problems else 0
+
+
+def configure_adapt(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="VIDEO", help="A video, a folder, or a live stream such as rtsp://camera/main."
+    )
+    parser.add_argument("--class", dest="label", metavar="NAME", help="The class to learn, such as person.")
+    parser.add_argument("--out", required=True, metavar="MODEL", help="The model's folder. An existing one carries on.")
+    add_settings(parser, AdaptSettings)
+
+
+def execute_adapt(arguments: argparse.Namespace) -> int:
+    from trackmine.api.adapt import adapt
+
+    done = adapt(arguments.inputs, arguments.out, label=arguments.label, **given_settings(arguments))
+    print(f"Watched {done.frames:,} frames." if done.frames else "The model has already seen all of this.")
+    print(f"Class: {done.label}. Seeds tracked in all: {done.seeds:,}. The detector is in {done.out}")
+    for problem in done.problems:
+        print(f"  left out: {problem.uri}: {problem.cause}")
+    print(f"\nNext: trackmine detect {shlex.quote(arguments.out)} VIDEO --out boxes.parquet --video boxes.mp4")
+    return 1 if done.problems else 0

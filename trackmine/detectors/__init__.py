@@ -1,0 +1,1 @@
+"""Detectors of every kind behind one protocol. `registry` lists the kinds."""

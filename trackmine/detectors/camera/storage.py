@@ -1,0 +1,187 @@
+"""The folder that `adapt` writes. All that changes is in one file, which is replaced whole."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import BaseModel
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from trackmine.detectors.camera.camera import Camera
+from trackmine.detectors.camera.detector import AdaptedDetector
+from trackmine.detectors.camera.ensemble import Instance
+from trackmine.detectors.camera.features import Features, Trunk
+from trackmine.detectors.camera.objective import RunningMean
+from trackmine.detectors.camera.refinement import WindowSample
+from trackmine.detectors.camera.shapes import window_shapes
+from trackmine.detectors.camera.whitening import Tensors
+from trackmine.detectors.protocol import Resolution
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.inference.engine import Engine
+from trackmine.inference.remote import fetch_weights
+from trackmine.inference.weights import Weights
+from trackmine.schemas.manifest import ModelVersion
+from trackmine.schemas.settings.detection import LearningSettings
+from trackmine.store.lock import writing_lock
+from trackmine.store.owned_folder import OwnedFolder
+
+FORMAT = 1
+CARD_FILE, TENSOR_FILE = "camera.json", "camera.safetensors"
+LOCK_NAME = ".adapting.lock"
+
+
+class Card(BaseModel):
+    """What does not change as the model learns."""
+
+    format: int = FORMAT
+    label: str
+    settings: LearningSettings
+    backbone: ModelVersion | None
+
+    @classmethod
+    def new(cls, label: str, settings: LearningSettings) -> Card:
+        backbone = fetch_weights(settings.backbone).version if settings.features == "network" else None
+        return cls(label=label, settings=settings, backbone=backbone)
+
+    def features(self, engine: Engine) -> Features:
+        weights = fetch_weights(self.backbone.id, self.backbone.revision) if self.backbone else None
+        return Features(self.settings.feature_pixels, Trunk(weights, engine) if weights else None)
+
+
+@dataclass
+class Bookmarks:
+    """How far each recording has been watched, by its fingerprint."""
+
+    frames: dict[str, int] = field(default_factory=dict)
+    latest: str | None = None
+    """The recording in which the present instances are."""
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    root: Location
+
+    @property
+    def holds_model(self) -> bool:
+        return (self.root / CARD_FILE).exists()
+
+    def require_free(self) -> None:
+        """For a new model. Beside another model's files it would not be clear which one `detect` is to run."""
+        if self.root.filesystem.isfile(self.root.path):
+            raise TrackmineError(f"{self.root} is a file; give a folder as --out")
+        if {name for name in self.root.names() if not name.startswith(".")} - OwnedFolder(self.root).owned():
+            raise TrackmineError(f"{self.root} holds files and no model of `trackmine adapt`; give another --out")
+
+    def card(self) -> Card:
+        with self._reading(CARD_FILE) as content:
+            fields = json.loads(content)
+            if fields["format"] != FORMAT:
+                raise TrackmineError(
+                    f"{self.root} has format {fields['format']}, and this trackmine reads {FORMAT}; upgrade trackmine"
+                )
+            return Card.model_validate(fields)
+
+    def detector(self, engine: Engine) -> AdaptedDetector:
+        card = self.card()
+        features = card.features(engine)
+        with self._reading(TENSOR_FILE) as content:
+            tensors = load(content)
+            features.fitted = _part(tensors, "features")
+            mean, shapes = tensors["mean"].astype(np.float32), window_shapes(tensors["shape_counts"])
+            vote_overlap = tensors["vote_overlap"].item() if "vote_overlap" in tensors else None
+            return AdaptedDetector(card.label, features, mean, shapes, tensors.get("refinement"), vote_overlap)
+
+    def restore(self, camera: Camera) -> Bookmarks:
+        """Bring a new camera to the state that was saved."""
+        with self._reading(TENSOR_FILE) as content:
+            tensors = load(content)
+            camera.frames, camera.seeds, averaged, offered = tensors["counts"].tolist()
+            camera.features.fitted = _part(tensors, "features")
+            camera.ensemble.mean = RunningMean(tensors["mean"], averaged)
+            camera.sample = WindowSample(tensors["sample.features"], tensors["sample.facts"], offered)
+            camera.past.counts, camera.shape_counts = tensors["past_scores"], tensors["shape_counts"]
+            camera.bystanders = tensors["bystanders"]
+            rows = zip(*(tensors[f"instances.{name}"] for name in ("box", "model", "average", "facts")), strict=True)
+            camera.ensemble.instances = [
+                Instance(box, model, RunningMean(average, int(age)), float(confidence), int(doubts))
+                for box, model, average, (age, confidence, doubts) in rows
+            ]
+            marks = _part(tensors, "bookmarks")
+            latest = next((name for name, (_, is_latest) in marks.items() if is_latest), None)
+            return Bookmarks({name: int(frame) for name, (frame, _) in marks.items()}, latest)
+
+    def write(self, card: Card, camera: Camera, marks: Bookmarks) -> None:
+        instances, detector = camera.ensemble.instances, camera.detector()
+        optional = {"refinement": detector.refinement, "vote_overlap": detector.vote_overlap}
+        tensors = {
+            "counts": [camera.frames, camera.seeds, camera.ensemble.mean.count, camera.sample.seen],
+            "mean": camera.ensemble.mean.model,
+            "shape_counts": camera.shape_counts,
+            "past_scores": camera.past.counts,
+            "bystanders": camera.bystanders,
+            "sample.features": camera.sample.features,
+            "sample.facts": camera.sample.facts,
+            "instances.box": camera.ensemble.boxes,
+            "instances.model": [each.model for each in instances],
+            "instances.average": [each.average.model for each in instances],
+            "instances.facts": [(each.average.count, each.confidence, each.doubts) for each in instances],
+            **{name: value for name, value in optional.items() if value is not None},
+            **{f"features.{name}": array for name, array in camera.features.fitted.items()},
+            **{f"bookmarks.{name}": (frame, name == marks.latest) for name, frame in marks.frames.items()},
+        }
+        if is_new := not self.holds_model:
+            OwnedFolder(self.root).claim([CARD_FILE, TENSOR_FILE])
+        content = save({name: np.ascontiguousarray(array) for name, array in tensors.items()})
+        (self.root / TENSOR_FILE).write_bytes(content)
+        if is_new:  # last, since it vouches for the tensors
+            (self.root / CARD_FILE).write_bytes(card.model_dump_json(indent=1).encode())
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[bytes]:
+        try:
+            yield (self.root / name).read_bytes()
+        except (FileNotFoundError, SafetensorError, ValueError, KeyError, TypeError):
+            raise TrackmineError(
+                f"{self.root / name} is missing or damaged; restore it, or adapt a new model"
+            ) from None
+
+
+def load_camera_detector(weights: Weights, engine: Engine, _: Resolution) -> AdaptedDetector:
+    """Its windows have the sizes that it learnt, so it sees frames at one resolution only."""
+    return ModelFolder(Location.of(weights.folder)).detector(engine)
+
+
+class SoleWriter:
+    """Keeps a second `adapt` out of a folder until `stack` closes.
+
+    A new model takes the lock at its first save, so that a pass with no seed leaves no folder.
+    """
+
+    def __init__(self, folder: ModelFolder, stack: ExitStack, is_new: bool) -> None:
+        self._folder, self._stack = folder, stack
+        self._check = None if is_new else self._lock()
+
+    def write(self, card: Card, camera: Camera, marks: Bookmarks) -> None:
+        if self._check is None:
+            check = self._lock()
+            if self._folder.holds_model:
+                raise TrackmineError(
+                    f"another trackmine has meanwhile written a model to {self._folder.root}; "
+                    "repeat the command to add to it, or give another --out"
+                )
+            self._check = check
+        self._check()
+        self._folder.write(card, camera, marks)
+
+    def _lock(self) -> Callable[[], None]:
+        return self._stack.enter_context(writing_lock(self._folder.root / LOCK_NAME, self._folder.root, "adapting"))
+
+
+def _part(tensors: Tensors, prefix: str) -> Tensors:
+    return {name.partition(".")[2]: array for name, array in tensors.items() if name.startswith(f"{prefix}.")}

@@ -1,0 +1,138 @@
+"""One pass of a camera over its recordings, with the model saved as it goes and when it is interrupted."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+import cv2
+import numpy as np
+
+from trackmine.detectors.camera.camera import Camera
+from trackmine.detectors.camera.seeds import SeedSource
+from trackmine.detectors.camera.storage import Bookmarks, Card, SoleWriter
+from trackmine.schemas.recordings import Problem
+from trackmine.schemas.settings.detection import AdaptSettings
+from trackmine.sources.source import Frame, Unusable
+
+GAP_SECONDS = 2.0  # between two tracked frames, past which flow cannot join them
+RATE_SLACK = 0.95  # timestamps jitter, and every second frame of 30 a second must pass for 15
+MASKED = 128  # the grey that covers what the user's mask ignores
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self._holding = self._arrived = False
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Within it, either signal raises KeyboardInterrupt."""
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        previous = {number: signal.signal(number, self._receive) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Within it, that waits for the block's end."""
+        self._holding = True
+        try:
+            yield
+        finally:
+            self._holding = False
+        if self._arrived:
+            raise KeyboardInterrupt
+
+    def _receive(self, *_: object) -> None:
+        repeated, self._arrived = self._arrived, True
+        if not (self._holding or repeated):  # a second one must not get in before the save
+            raise KeyboardInterrupt
+
+
+def tracked_frames(frames: Iterable[Frame], rate: float) -> Iterator[Frame]:
+    """At most `rate` a second."""
+    previous = -math.inf
+    for frame in frames:
+        if (frame.time - previous) * rate >= RATE_SLACK:
+            previous = frame.time
+            yield frame
+
+
+@dataclass
+class Pass:
+    camera: Camera
+    card: Card
+    writer: SoleWriter
+    marks: Bookmarks
+    settings: AdaptSettings
+    problems: list[Problem]
+    interrupts: Interrupts = field(default_factory=Interrupts)
+    frames: int = 0
+    """Tracked in this pass."""
+    _saved_frames: int = 0
+    _saved_updates: int = 0
+    _reported_at: float = field(default_factory=time.monotonic)
+
+    def watch(self, items: Iterable[Frame | Problem], fingerprint: str | None, answers: SeedSource) -> None:
+        """Learn from the frames past the recording's bookmark. A live stream has no fingerprint, and no bookmark."""
+        done, previous = self.marks.frames.get(fingerprint or "", -1), -math.inf
+        for frame in tracked_frames(self._usable(items), self.settings.tracking_rate):
+            number, follows, previous = frame.number or 0, frame.time - previous <= GAP_SECONDS, frame.time
+            if number <= done:
+                if number == done and self.marks.latest == fingerprint:
+                    self.camera.recall(_picture(frame))
+                continue
+            image = _picture(frame)
+            with self.interrupts.held():
+                if not follows or self.marks.latest != fingerprint:
+                    self.camera.cut()
+                self.camera.watch(image, partial(answers, number, image))
+                self.frames, self.marks.latest = self.frames + 1, fingerprint
+                if fingerprint:
+                    self.marks.frames[fingerprint] = number
+            self._save_if_due(number)
+
+    def save(self) -> None:
+        """A camera that has learnt nothing leaves nothing."""
+        with self.interrupts.held():
+            if self.camera.has_learnt and self.frames > self._saved_frames:
+                self.writer.write(self.card, self.camera, self.marks)
+                self._saved_frames, self._saved_updates = self.frames, self.camera.ensemble.mean.count
+
+    def _save_if_due(self, number: int) -> None:
+        """By the clock, and, while the model is young and changes fast, each time that its experience doubles."""
+        is_time = time.monotonic() - self._reported_at >= self.settings.save_seconds
+        if is_time or self.camera.ensemble.mean.count > 2 * self._saved_updates:
+            self.save()
+        if is_time:
+            self._reported_at = time.monotonic()
+            state = f"{self.camera.seeds:,}; the model is saved" if self.camera.has_learnt else "none"
+            logging.getLogger(__name__).info("Frame %s. Seeds so far: %s", f"{number:,}", state)
+
+    def _usable(self, items: Iterable[Frame | Problem]) -> Iterator[Frame]:
+        try:
+            for item in items:
+                if isinstance(item, Problem):
+                    self.problems.append(item)
+                elif self.settings.last_frame is not None and (item.number or 0) > self.settings.last_frame:
+                    return
+                else:
+                    yield item
+        except Unusable as fault:
+            self.problems.append(fault.problem)
+
+
+def _picture(frame: Frame) -> np.ndarray:
+    image = frame.read((frame.width, frame.height))
+    if frame.ignore is None:
+        return image
+    ignored = cv2.resize(frame.ignore.astype(np.uint8), (frame.width, frame.height), interpolation=cv2.INTER_NEAREST)
+    return np.where(ignored[..., None], np.uint8(MASKED), image)

@@ -1,0 +1,41 @@
+"""What makes the oracle laconic: a top share of its past scores, kept in constant memory."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit
+
+from trackmine.schemas.settings.detection import LearningSettings
+
+MIN_DETECTION = 0.5  # a DETR answers 100 times a frame; a detection is an answer that it thinks likelier than not
+EDGES = expit(np.linspace(0, 10, 1001))  # of the histogram's bins, finest where scores crowd towards 1
+# The stock oracle's past begins with one such score: it is overconfident, and the best of its first few is often false.
+FIRST_SCORE = 0.99
+TRUSTED_DOUBT = 5.0  # a detection is trusted while 1 - score is within this factor of a seed's
+
+
+def _histogram(scores: np.ndarray) -> np.ndarray:
+    return np.bincount(np.searchsorted(EDGES, scores[scores >= MIN_DETECTION], "right") - 1, minlength=len(EDGES))
+
+
+@dataclass
+class PastScores:
+    counts: np.ndarray = field(default_factory=lambda: _histogram(np.array([FIRST_SCORE])))
+
+    @classmethod
+    def at_first(cls, settings: LearningSettings) -> "PastScores":
+        """Other models, and classes that need a lower floor, may never reach the stock oracle's scores."""
+        is_stock = settings.seeds == "oracle" and settings.min_seed_score >= LearningSettings().min_seed_score
+        return cls() if is_stock else cls(_histogram(np.array([settings.min_seed_score])))
+
+    def add(self, scores: np.ndarray) -> None:
+        self.counts = self.counts + _histogram(scores)
+
+    def threshold(self, share: float) -> float:
+        """The lowest score in the top `share` of the past, which is at least its best."""
+        from_top = np.cumsum(self.counts[::-1])
+        return float(EDGES[::-1][np.searchsorted(from_top, max(1, int(share * from_top[-1])))])
+
+    def trusted(self, share: float) -> float:
+        """The score down to which a detection is nearly as sure as a seed. It rises as better ones are seen."""
+        return 1 - TRUSTED_DOUBT * (1 - self.threshold(share))

@@ -1,0 +1,1 @@
+"""Detectors of the DETR family, from `transformers`."""

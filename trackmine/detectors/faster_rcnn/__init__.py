@@ -1,0 +1,1 @@
+"""Faster R-CNN, which trains and runs in detectron2's own environment."""

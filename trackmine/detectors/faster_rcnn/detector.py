@@ -1,0 +1,70 @@
+"""Faster R-CNN, which runs in detectron2's own environment."""
+
+import json
+import os
+import subprocess
+import weakref
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from trackmine.detectors.faster_rcnn.files import DESCRIPTION_FILE
+from trackmine.detectors.protocol import Detections, Resolution
+from trackmine.errors import TrackmineError
+from trackmine.geometry.sizes import detector_size
+from trackmine.inference.conversion import cache_folder
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import Weights
+from trackmine.training.runtime.predictions import SURE
+
+
+def detectron2_environment() -> Path:
+    return Path(os.environ.get("TRACKMINE_DETECTRON2") or cache_folder() / "detectron2").expanduser().absolute()
+
+
+def detectron2_command(*arguments: str) -> list[str]:
+    if not (python := detectron2_environment() / "bin/python").is_file():
+        raise TrackmineError(
+            f"Faster R-CNN needs detectron2, and there is no environment at {detectron2_environment()}; "
+            "build it with `make detectron2` in trackmine's source folder, or set TRACKMINE_DETECTRON2 to one"
+        )
+    return [str(python), "-I", str(files(__package__) / "entry.py"), *arguments]
+
+
+class RcnnDetector:
+    """Frames go down a pipe to a process that ends when the pipe closes, and each answer is a line of JSON."""
+
+    batch = 1
+
+    def __init__(self, weights: Weights, engine: Engine, resolution: Resolution) -> None:
+        described = weights.read_json(DESCRIPTION_FILE)
+        self.classes: list[str] = described["classes"]
+        self._sides, self._enlarge = described["sides"], resolution.enlarge
+        self.thresholds = np.full(len(self.classes), SURE)
+        precision = "auto" if engine.reduced_precision else "fp32"
+        command = detectron2_command("detect", str(weights.folder), engine.device, precision)
+        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        weakref.finalize(self, self._child.communicate)
+
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        return [self._find(image) for image in images]
+
+    def _find(self, image: np.ndarray) -> Detections:
+        assert self._child.stdin and self._child.stdout
+        height, width = image.shape[:2]
+        size = detector_size(width, height, self._sides, self._enlarge)
+        resized = cv2.resize(image, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR)
+        try:
+            self._child.stdin.write(b"%d %d\n" % size + resized.tobytes())
+            self._child.stdin.flush()
+            rows = json.loads(self._child.stdout.readline())
+        except (BrokenPipeError, ValueError):
+            raise TrackmineError("detectron2's process ended; its own message is above") from None
+        labels, scores, boxes = (np.array([row[column] for row in rows]) for column in range(3))
+        indices = np.array([self.classes.index(label) for label in labels], int)
+        return Detections.one_class_each(
+            boxes.reshape(-1, 4) * (width, height, width, height), scores, indices, self.classes
+        )

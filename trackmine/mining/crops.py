@@ -1,0 +1,53 @@
+"""The crops and thumbnails that a run keeps, so that it can be looked at without its video."""
+
+import cv2
+import numpy as np
+
+from trackmine.geometry import masks
+from trackmine.geometry.boxes import sizes
+from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.tracks import Track
+from trackmine.tracking.labelling import visible_span
+from trackmine.tracking.propagation import BORDER
+from trackmine.tracking.views import View
+
+CROP_SIDE, CROP_QUALITY = 128, 90
+THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 640, 65
+CROP_MARGIN = 0.05  # of a box's size, on each side
+CROP_SPACING = 0.5  # seconds of a track for each crop
+
+
+def choose_crops(track: Track, keyframes: list[View], settings: MiningSettings) -> list[tuple[View, np.ndarray]]:
+    """The keyframe and box that show the track best, in each of a few stretches of its life."""
+    start, end = visible_span(track, settings)
+    views = [view for view in keyframes if start <= view.time <= end and view.time in track.times]
+    times = np.array([view.time for view in views])
+    boxes = track.boxes_at(times)
+    whole = (np.abs(boxes - (0, 0, *views[0].size)) >= BORDER).all(1)
+    worth = np.interp(times, track.times, track.likeness) ** 2 * np.minimum(sizes(boxes), CROP_SIDE).prod(1) ** 0.25
+    worth *= np.where(whole, 1, 0.5)
+    count = min(settings.crops, len(views), 1 + int((times[-1] - times[0]) / CROP_SPACING))
+    best = [stretch[worth[stretch].argmax()] for stretch in np.array_split(np.arange(len(views)), count)]
+    return [(views[index], boxes[index]) for index in best]
+
+
+def crop_jpeg(view: View, box: np.ndarray) -> bytes:
+    margin = CROP_MARGIN * np.tile(sizes(box), 2) * (-1, -1, 1, 1)
+    return _jpeg(view.image[masks.pixel_bounds(box + margin, *view.size)], CROP_SIDE, CROP_QUALITY)
+
+
+def thumbnail_jpeg(view: View) -> bytes:
+    return _jpeg(view.image, THUMBNAIL_SIDE, THUMBNAIL_QUALITY)
+
+
+def _jpeg(image: np.ndarray, longest: int, quality: int) -> bytes:
+    if (scale := longest / max(image.shape[:2])) < 1:
+        size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
+        image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, quality))[
+        1
+    ].tobytes()
+
+
+def decode_jpeg(jpeg: bytes) -> np.ndarray:
+    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)

@@ -1,0 +1,122 @@
+"""Turns a span's frames into scenes for the tracker: thinned in time, shrunk, with flow and stereo."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from trackmine.geometry import masks
+from trackmine.geometry.egomotion import estimate_motion
+from trackmine.geometry.flow import continuity, flow_both_ways
+from trackmine.geometry.ground import fit_ground
+from trackmine.geometry.stereo import Rig
+from trackmine.schemas.recordings import Calibration
+from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.sources.source import Frame, Size
+from trackmine.tracking.views import Scene, Stereo, View
+
+MIN_SIDE = 64  # pixels at the working size; flow needs a few patches across
+GROUND_STEP = 6  # pixels between the points that a plane is fitted to
+
+
+def tick(time: float, period: float) -> int:
+    """Counts periods from the sequence's start, so that every shard picks the same frames."""
+    return math.floor(time / period + 0.05)  # forgives a clock that rounds to the millisecond
+
+
+def working_size(frame: Frame, pixels: int) -> Size:
+    """The frame with square pixels, shrunk to no more than so many."""
+    width, height = frame.width * frame.pixel_aspect, frame.height
+    scale = min(1.0, math.sqrt(pixels / (width * height)))
+    return max(MIN_SIDE, round(width * scale)), max(MIN_SIDE, round(height * scale))
+
+
+def watch(frames: Iterable[Frame], calibration: Calibration | None, settings: MiningSettings) -> Iterator[View]:
+    """About `tracking_rate` views a second, and the frames on both sides of each cut.
+
+    A view that starts a scene has no backward flow.
+    """
+    last = None
+    for group in _groups(frames, settings):
+        views = [_view(group[-1], calibration, settings)]
+        if last and not _connect(last, views[0], settings) and len(group) > 1:
+            # The cut lies somewhere among the frames that were skipped.
+            views = [_view(frame, calibration, settings) for frame in group[:-1]] + views
+            for before, after in pairwise([last, *views]):
+                _connect(before, after, settings)
+        yield from views
+        last = views[-1]
+
+
+def split_scenes(views: Iterable[View]) -> list[Scene]:
+    scenes: list[Scene] = []
+    for view in views:
+        if view.backward is None:
+            scenes.append([])
+        scenes[-1].append(view)
+    return [_posed(scene) for scene in scenes]
+
+
+def _groups(frames: Iterable[Frame], settings: MiningSettings) -> Iterator[list[Frame]]:
+    """Runs of frames to skip, each ended by one to track."""
+    group: list[Frame] = []
+    last_tick = None
+    for frame in frames:
+        group.append(frame)
+        if (now := tick(frame.time, 1 / settings.tracking_rate)) != last_tick:
+            yield group
+            group, last_tick = [], now
+    if group:
+        yield group
+
+
+def _view(frame: Frame, calibration: Calibration | None, settings: MiningSettings) -> View:
+    width, height = working_size(frame, settings.working_pixels)
+    image, size = frame.read((width, height)), (width // 2, height // 2)
+    small = cv2.resize(image[: 2 * size[1], : 2 * size[0]], size, interpolation=cv2.INTER_AREA)
+    ignore = np.zeros(size[::-1], bool) if frame.ignore is None else masks.resize(frame.ignore, *size)
+    view = View(frame.time, (frame.width, frame.height), image, small, ignore)
+    if frame.read_pair and calibration and calibration.baseline:
+        rig = _rig(calibration, (frame.width, frame.height), size)
+        depth = np.where(ignore, np.float32("nan"), rig.depth(*frame.read_pair(size)))
+        lower = rig.points(depth, GROUND_STEP)[size[1] // 2 // GROUND_STEP :]
+        view.stereo = Stereo(rig, depth, fit_ground(lower.reshape(-1, 3)), frame.pose)
+    return view
+
+
+@lru_cache(maxsize=1)
+def _rig(calibration: Calibration, full_size: Size, size: Size) -> Rig:
+    matrix = np.array([[calibration.fx, 0, calibration.cx], [0, calibration.fy, calibration.cy], [0, 0, 1]])
+    lens = None
+    if given := calibration.lens:
+        lens = np.reshape(given.matrix, (3, 3)), np.array(given.distortion), np.reshape(given.rotation, (3, 3))
+    return Rig.scaled(matrix, calibration.baseline or 0.0, full_size, size, lens)
+
+
+def _connect(before: View, after: View, settings: MiningSettings) -> bool:
+    """Whether two views are of one scene. If so, they are given the flow between them."""
+    if after.time - before.time > settings.gap_seconds + 1e-6 or before.size != after.size:
+        return False
+    first, second = (cv2.cvtColor(view.small, cv2.COLOR_RGB2GRAY) for view in (before, after))
+    forward, backward = flow_both_ways(first, second)
+    if continuity(first, second, forward, ~before.ignore) < settings.min_continuity:
+        return False
+    before.forward, after.backward = forward, backward
+    return True
+
+
+def _posed(scene: Scene) -> Scene:
+    """Estimate the poses of stereo views from flow, unless odometry gave them all."""
+    if all(view.stereo is None or view.stereo.pose is not None for view in scene):
+        return scene
+    pose, motion = np.eye(4), np.eye(4)
+    for view in scene:
+        if view.stereo:
+            view.stereo.pose = pose
+            estimate = estimate_motion(view.stereo.rig, view.stereo.depth, view.forward) if view.forward else None
+            motion = motion if estimate is None else estimate  # a vehicle keeps going
+        pose = pose @ motion
+    return scene

@@ -1,1 +1,0 @@
-"""The torch modules behind each network. They are imported only to convert one, or to run it on a GPU."""

@@ -1,0 +1,1 @@
+"""Image files, and recordings that are one file a frame."""

@@ -1,0 +1,112 @@
+"""Joins the left and right recordings of the user's own stereo rigs."""
+
+import re
+from collections.abc import Iterator
+
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.schemas.recordings import Problem, Sequence
+from trackmine.schemas.settings.sources import SourceSettings
+from trackmine.sources.digests import digest
+from trackmine.sources.images.folders import open_folder
+from trackmine.sources.listing import first_present, stem
+from trackmine.sources.registry import open_source
+from trackmine.sources.source import Unusable, frame_size
+from trackmine.sources.stereo_rig.calibration import read_rig
+
+_KINDS = ("video", "images", "image")
+_SUFFIXES = ("yml", "yaml", "xml", "json")
+_LEFT = re.compile("left(?!.*left)", re.IGNORECASE)
+_MAX_LENGTH_DIFFERENCE = 0.5  # seconds
+
+
+def join_rigs(
+    sequences: list[Sequence], right: Sequence | None, settings: SourceSettings
+) -> Iterator[Sequence | Problem]:
+    """`right` is that of `--stereo-right`. Otherwise partners are named alike, but for `left` and `right`."""
+    pairs = _given_pair(sequences, right) if right else _named_pairs(sequences)
+    given = [Location.of(settings.stereo_calibration)] if settings.stereo_calibration else []
+    if given and not pairs:
+        raise TrackmineError(
+            "--stereo-calibration needs two videos or folders that are named alike but for 'left' and 'right', "
+            "or the left one as the input and the other as --stereo-right"
+        )
+    files = {uri: _calibration_beside(Location(uri)) for uri in pairs}
+    files = {uri: (given or beside) if right else (beside or given) for uri, beside in files.items()}
+    if right and not all(files.values()):
+        raise TrackmineError("--stereo-right needs --stereo-calibration, the rig's OpenCV calibration file")
+    taken = {partner.uri for uri, partner in pairs.items() if files[uri]}
+    for sequence in sequences:
+        if files.get(sequence.uri):
+            try:
+                yield _join(sequence, pairs[sequence.uri], files[sequence.uri], settings.stereo_baseline)
+            except Unusable as fault:
+                yield fault.problem
+        elif sequence.uri not in taken:
+            yield sequence
+
+
+def _given_pair(sequences: list[Sequence], right: Sequence) -> dict[str, Sequence]:
+    lefts = {sequence.uri: sequence for sequence in sequences if sequence.uri != right.uri}
+    if len(lefts) != 1 or any(sequence.kind not in _KINDS for sequence in (right, *lefts.values())):
+        raise TrackmineError("--stereo-right needs exactly one input, the left camera's video or folder of images")
+    return dict.fromkeys(lefts, right)
+
+
+def _named_pairs(sequences: list[Sequence]) -> dict[str, Sequence]:
+    plain = {sequence.uri.lower(): sequence for sequence in sequences if sequence.kind in _KINDS}
+    pairs = {}
+    for uri, left in plain.items():
+        partner = plain.get(_LEFT.sub("right", uri))
+        if partner and _LEFT.search(Location(uri).name):
+            pairs[left.uri] = partner
+    return pairs
+
+
+def _calibration_beside(left: Location) -> list[Location]:
+    def beside(name: str) -> Location | None:
+        return first_present(left.parent / f"{name}.{suffix}" for suffix in _SUFFIXES)
+
+    if whole := beside(f"{stem(left.name)}.stereo") or beside("stereo"):
+        return [whole]
+    # The two files that OpenCV's stereo_calib sample writes.
+    inner, outer = beside("intrinsics"), beside("extrinsics")
+    return [outer, inner] if inner and outer else []
+
+
+def _join(left: Sequence, right: Sequence, files: list[Location], baseline: float | None) -> Sequence:
+    where, other = Location(left.uri), Location(right.uri)
+    size, right_size = frame_size(open_source(left), where), frame_size(open_source(right), other)
+    if size != right_size:
+        sizes = f"has frames of {size[0]}×{size[1]} and {other.name} of {right_size[0]}×{right_size[1]}"
+        raise Unusable(where, f"{sizes}; a rig's cameras must match")
+    if left.kind == right.kind == "images":
+        _check_folders(left, right)
+    calibration, right_lens = read_rig(files, size, baseline)
+    notes = [f"is a stereo rig with {other.name}, {calibration.baseline:.3f} m to its right"]
+    if abs(left.duration - right.duration) > _MAX_LENGTH_DIFFERENCE:
+        notes.append(f"lasts {left.duration:.1f} s and its partner {right.duration:.1f} s; they must start together")
+    changes = {
+        "name": _LEFT.sub("", left.name).strip(" _-.") or where.parent.name,
+        "fingerprint": digest(left.fingerprint, right.fingerprint),
+        "camera": "left",
+        "calibration": calibration,
+        "partner": right,
+        "notes": tuple(notes),
+        "layout": left.layout
+        | {"left_fingerprint": left.fingerprint, "right_lens": right_lens.model_dump(mode="json")},
+    }
+    return left.model_copy(update=changes)
+
+
+def _check_folders(left: Sequence, right: Sequence) -> None:
+    """Frames are paired in order, so one that is missing would shift all the later ones."""
+    lefts, rights = (
+        {re.sub("left|right", "", stem(still.left.name).lower()) for still in open_folder(side).stills}
+        for side in (left, right)
+    )
+    mostly_alike = len(lefts & rights) > len(lefts) / 2
+    if left.expected_frames != right.expected_frames or (mostly_alike and lefts != rights):
+        counts = f"has {left.expected_frames} frames and {Location(right.uri).name} has {right.expected_frames}"
+        lone = f", and {min(lefts ^ rights)} is in only one" if mostly_alike and lefts != rights else ""
+        raise Unusable(Location(left.uri), f"{counts}{lone}; remove the frames that have no partner")

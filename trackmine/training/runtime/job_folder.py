@@ -1,0 +1,102 @@
+"""A job on disk: its specification, its bundle, how far it is, and what it gives."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from trackmine.training.runtime.examples import Example
+
+_STATUS_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Specification:
+    key: str
+    """Follows all that changes the result. A job with the same key is resumed."""
+    detector: str
+    start: str
+    """The kind of weights in the bundle."""
+    known: list[str]
+    """The starting model's classes."""
+    hidden: list[str]
+    """Those of them that the trained model drops."""
+    taught: list[str]
+    sides: list[int]
+    """The most that an image's short and long side may be."""
+    steps: int
+    batch: int
+    learning_rate: float
+    seed: int
+    tested: list[str]
+    """The images on which the model is compared with the one that it started from."""
+    step_back: float = 0.0
+    device: str = "auto"
+    precision: str = "auto"
+    feature_cache: str | None = None
+
+    @property
+    def kept(self) -> list[int]:
+        return [index for index, name in enumerate(self.known) if name not in self.hidden]
+
+    @property
+    def new(self) -> list[str]:
+        return [name for name in self.taught if name in self.hidden or name not in self.known]
+
+    @property
+    def classes(self) -> list[str]:
+        """The trained model's."""
+        return [self.known[index] for index in self.kept] + self.new
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["waiting", "running", "finished", "failed"] = "waiting"
+    stage: str = ""
+    """Or the cause of a failure."""
+    done: int = 0
+    total: int = 0
+
+
+class JobFolder:
+    """The driver writes `job.json`, `job.sh` and `bundle/`. The job writes `status.json` and `work/`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.bundle, self.work = root, root / "bundle", root / "work"
+        self.specification_file, self.status_file = root / "job.json", root / "status.json"
+        self.script, self.log, self.lock = root / "job.sh", root / "job.log", root / "job.lock"
+        self.images, self.start = self.bundle / "images", self.bundle / "start"
+        self.examples_file = self.bundle / "examples.json"
+        self.model, self.predictions = self.work / "model", self.work / "predictions.json"
+        self._reported = 0.0
+
+    @cached_property
+    def specification(self) -> Specification:
+        return Specification(**json.loads(self.specification_file.read_bytes()))
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return [Example.from_json(fields) for fields in json.loads(self.examples_file.read_bytes())]
+
+    def status(self) -> Status:
+        try:
+            return Status(**json.loads(self.status_file.read_bytes()))
+        except FileNotFoundError:
+            return Status()
+
+    def set_status(self, status: Status) -> None:
+        write_json(self.status_file, asdict(status))
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        if done in (0, total) or time.monotonic() - self._reported > _STATUS_SECONDS:
+            self._reported = time.monotonic()
+            self.set_status(Status("running", stage, done, total))
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Whole or not at all."""
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(value, indent=None if isinstance(value, list) else 1), encoding="utf-8")
+    draft.replace(path)

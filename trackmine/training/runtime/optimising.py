@@ -1,0 +1,95 @@
+"""The training loop that both detectors share: the device, the order of examples, and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from trackmine.errors import TrackmineError
+from trackmine.training.runtime.job_folder import JobFolder
+
+CHECKPOINT_SECONDS = 30.0
+_WARM_UP = 0.05  # of the steps
+_MAX_GRADIENT = 1.0
+
+
+def choose_device(wanted: str) -> torch.device:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    device = torch.device(("cuda" if gpus else "cpu") if wanted == "auto" else wanted)
+    if device.type == "cuda" and (device.index or 0) >= gpus:
+        raise TrackmineError(f"device {wanted} was asked for, but torch sees {gpus} CUDA devices; try --device cpu")
+    return device
+
+
+def reduced_precision(device: torch.device, precision: str) -> torch.autocast:
+    """bf16 where the hardware has it."""
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native and precision == "auto")
+
+
+def optimise(
+    job: JobFolder,
+    stage: str,
+    steps: int,
+    groups: Sequence[tuple[Sequence[Tensor], float]],
+    chances: np.ndarray,
+    loss_of: Callable[[list[int]], Iterable[Tensor]],
+) -> None:
+    """Each group of parameters has its factor of the learning rate.
+
+    `loss_of` takes positions drawn by their `chances`, and gives the loss in parts, of which one at a time is held.
+    A step's examples follow from its stage and number, so a resumed job ends where an unbroken one would.
+    """
+    spec = job.specification
+    parameters = [parameter for group, _ in groups for parameter in group]
+    optimiser = torch.optim.AdamW([{"params": group} for group, _ in groups], weight_decay=0, fused=True)
+    checkpoint, saved = job.work / f"{stage}.safetensors", time.monotonic()
+    for step in range(_restore(checkpoint, parameters, optimiser), steps):
+        job.report(stage, step, steps)
+        schedule = min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+        for settings, (_, factor) in zip(optimiser.param_groups, groups, strict=True):
+            settings["lr"] = spec.learning_rate * factor * schedule
+        random = np.random.default_rng([spec.seed, step, *stage.encode()])
+        torch.manual_seed(int(random.integers(2**32)))
+        optimiser.zero_grad()
+        for loss in loss_of(random.choice(len(chances), spec.batch, p=chances).tolist()):
+            loss.backward()
+        if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT, foreach=True).isfinite():
+            raise TrackmineError(f"training diverged at step {step + 1}; lower --learning-rate")
+        optimiser.step()
+        if time.monotonic() - saved > CHECKPOINT_SECONDS or step + 1 == steps:
+            _save(checkpoint, step + 1, parameters, optimiser)
+            saved = time.monotonic()
+    job.report(stage, steps, steps)
+
+
+def _save(checkpoint: Path, steps: int, parameters: list[Tensor], optimiser: torch.optim.Optimizer) -> None:
+    tensors = {"steps": torch.tensor(steps)}
+    for index, parameter in enumerate(parameters):
+        state = {"value": parameter.detach(), **optimiser.state[parameter]}
+        tensors |= {f"{index}.{name}": tensor.cpu().contiguous() for name, tensor in state.items()}
+    save_file(tensors, draft := checkpoint.with_suffix(".draft"))
+    draft.replace(checkpoint)
+
+
+def _restore(checkpoint: Path, parameters: list[Tensor], optimiser: torch.optim.Optimizer) -> int:
+    if not checkpoint.exists():
+        return 0
+    tensors = load_file(checkpoint)
+    steps = int(tensors.pop("steps"))
+    for key, tensor in tensors.items():
+        index, name = key.split(".")
+        parameter = parameters[int(index)]
+        if name == "value":
+            parameter.data.copy_(tensor)
+        elif name == "step":
+            optimiser.state[parameter][name] = tensor.to(parameter.device)
+        else:  # the fused optimiser needs its moments laid out as the parameter is
+            optimiser.state[parameter][name] = torch.empty_like(parameter).copy_(tensor)
+    print(f"Resumed at step {steps}", flush=True)
+    return steps
