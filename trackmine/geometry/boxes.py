@@ -4,6 +4,9 @@ import numpy as np
 
 Boxes = np.ndarray
 
+CONTEXT_FACTOR = 1.6
+MIN_CONTEXT_SIDE = 48  # pixels
+
 
 def sizes(boxes: Boxes) -> np.ndarray:
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
@@ -19,6 +22,12 @@ def areas(boxes: Boxes) -> np.ndarray:
 
 def clip(boxes: Boxes, width: float, height: float) -> Boxes:
     return np.clip(boxes, 0, (width, height, width, height))
+
+
+def context_square(boxes: Boxes) -> Boxes:
+    """The square that shows each box in its surroundings. It may reach past the frame."""
+    half = np.maximum(CONTEXT_FACTOR * sizes(boxes).max(-1, keepdims=True), MIN_CONTEXT_SIDE) / 2
+    return np.concatenate([centres(boxes) - half, centres(boxes) + half], -1)
 
 
 def intersections(first: Boxes, second: Boxes) -> np.ndarray:
