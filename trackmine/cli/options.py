@@ -2,31 +2,74 @@
 
 import argparse
 import tomllib
-from typing import Any, Literal, get_args, get_origin
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from pydantic.fields import FieldInfo
 
 from trackmine.errors import TrackmineError
-from trackmine.schemas.settings.base import Settings
+from trackmine.schemas.settings.base import Flag, Settings
+
+# By the last word of a setting's name.
+_NUMBER_METAVARS = {
+    **dict.fromkeys(("seconds", "interval"), "SECONDS"),
+    **dict.fromkeys(("share", "fraction"), "FRACTION"),
+    **{word: word.upper() for word in ("pixels", "score", "fps", "rate", "iou", "port", "seed", "frame")},
+}
+_TEXT_METAVARS = {
+    **dict.fromkeys(("model", "oracle", "proposer", "embedder", "backbone", "weights"), "MODEL"),
+    **dict.fromkeys(("folder", "images", "cache"), "DIR"),
+}
 
 
 def add_settings(parser: argparse.ArgumentParser, *kinds: type[Settings]) -> None:
-    """Give a command `--settings` and a flag for each field. Validation is left to the API."""
-    group = parser.add_argument_group("settings")
-    group.add_argument("--settings", metavar="FILE.toml", help="A file of settings, which flags override.")
+    """Give a command a flag for each field, the common ones first, and `--settings`. The API validates them."""
     fields = {name: field for kind in kinds for name, field in kind.model_fields.items()}
+    flags = {name: next((m for m in field.metadata if isinstance(m, Flag)), Flag()) for name, field in fields.items()}
+    others = parser.add_argument_group("more settings" if any(flag.common for flag in flags.values()) else "settings")
+    others.add_argument("--settings", metavar="FILE.toml", help="A file of settings, which flags override.")
     for name, field in fields.items():
-        description = " ".join((field.description or "").split())
-        if field.default not in (None, ()):
-            description += f" Default: {field.default}."
-        shape: dict[str, Any] = {"metavar": "X"}
-        if field.annotation is bool:
-            shape = {"action": argparse.BooleanOptionalAction}
-        elif get_origin(field.annotation) is Literal:
-            shape = {"choices": get_args(field.annotation)}
-        elif get_origin(field.annotation) is tuple:
-            shape["action"] = "append"
-        flag = "--" + name.replace("_", "-")
-        group.add_argument(flag, default=argparse.SUPPRESS, help=description.replace("%", "%%"), **shape)
+        (parser if flags[name].common else others).add_argument(
+            "--" + name.replace("_", "-"),
+            default=argparse.SUPPRESS,
+            help=_help(field, flags[name]).replace("%", "%%"),
+            **_shape(name, field, flags[name]),
+        )
     parser.set_defaults(setting_names=tuple(fields))
+    parser.formatter_class = _ShortUsage
+
+
+class _ShortUsage(argparse.HelpFormatter):
+    """Leaves the optional flags out of the usage line, which they would fill a screen with."""
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: str | None = None) -> None:
+        needed = [action for action in actions if action.required or not action.option_strings]
+        super().add_usage(usage, [*needed, argparse.Action([], "options", nargs="?")], [], prefix)
+
+
+def _help(field: FieldInfo, flag: Flag) -> str:
+    default = field.default
+    if isinstance(default, bool):
+        default = "on" if default else "off"
+    elif isinstance(default, float):
+        default = f"{default:g}"
+    elif isinstance(default, tuple):
+        default = ", ".join(map(str, default)) or None
+    default = None if field.is_required() else flag.default or default
+    return " ".join((field.description or "").split()) + ("" if default is None else f" Default: {default}.")
+
+
+def _shape(name: str, field: FieldInfo, flag: Flag) -> dict[str, Any]:
+    kinds = get_args(field.annotation) if get_origin(field.annotation) in (Union, UnionType) else (field.annotation,)
+    kind, word = kinds[0], name.rpartition("_")[2]
+    if kind is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if get_origin(kind) is Literal:
+        return {"choices": get_args(kind), "metavar": flag.metavar}
+    if kind in (int, float):
+        return {"metavar": flag.metavar or _NUMBER_METAVARS.get(word, "N" if kind is int else "NUMBER")}
+    action = "append" if get_origin(kind) is tuple else "store"
+    return {"action": action, "metavar": flag.metavar or _TEXT_METAVARS.get(word, word.upper())}
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -2,11 +2,24 @@
 
 import difflib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from trackmine.errors import TrackmineError
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How `--help` shows a setting, as in `out: Annotated[str, Flag("DIR", common=True)]`."""
+
+    metavar: str | None = None
+    """By default it follows the field's name and type: SECONDS, PIXELS, N, NUMBER."""
+    common: bool = False
+    """Most users need it, so it is listed first."""
+    default: str | None = None
+    """Words for a default that is not one value. Build them from the constants that decide it."""
 
 
 class Settings(BaseModel):

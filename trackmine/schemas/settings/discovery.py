@@ -1,10 +1,10 @@
 """How tracks are clustered, and how the networks that compare them are trained."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trackmine.schemas.settings.base import Settings
+from trackmine.schemas.settings.base import Flag, Settings
 from trackmine.schemas.settings.execution import EngineSettings
 
 _READ_ONLY_BY = {
@@ -19,16 +19,16 @@ _READ_ONLY_BY = {
 class ClusterSettings(Settings):
     method: Literal["hdbscan", "kmeans", "clusternet"] = "hdbscan"
     """How to cluster."""
-    min_cluster_size: int | None = Field(None, ge=2, le=1_000_000)
+    min_cluster_size: Annotated[int | None, Flag(common=True)] = Field(None, ge=2, le=1_000_000)
     """HDBSCAN: the fewest tracks that make a cluster. By default it grows with the number of tracks, from 4 to 75."""
-    merge_affinity: float | None = Field(None, gt=0, le=1)
+    merge_affinity: Annotated[float | None, Flag("FRACTION", common=True)] = Field(None, gt=0, le=1)
     """HDBSCAN: join two clusters that share this much of their links to neighbours. Higher gives finer clusters.
     By default it falls with the number of tracks, from 0.14 to 0.05."""
     refine: bool = True
     """HDBSCAN: denoise the embeddings first, and join touching clusters afterwards. Without it, plain HDBSCAN."""
     clusters: int = Field(50, ge=1, le=2000)
     """KMeans: how many clusters. ClusterNet: how many outputs, of which it may leave some unused."""
-    similarity: str | None = None
+    similarity: Annotated[str | None, Flag("MODEL")] = None
     """ClusterNet: a model from train-embedding, whose similarity network says which tracks are alike. Without one,
     tracks with close embeddings are alike."""
     sample_size: int = Field(20_000, ge=100, le=50_000)
@@ -45,21 +45,21 @@ class ClusterSettings(Settings):
 
 
 class EmbedSettings(EngineSettings):
-    embedder: str | None = Field(None, min_length=1)
+    embedder: Annotated[str | None, Flag(common=True)] = Field(None, min_length=1)
     """A hub id or a folder: an image backbone, a detector, or a model from train-embedding. `oracle` is the run's own
     detector. Without it, the last `embed` is finished, and video mined since is brought in line."""
 
 
 class TrainEmbeddingSettings(EngineSettings):
-    backbone: str = Field("facebook/dinov2-small", min_length=1)
+    backbone: Annotated[str, Flag(common=True)] = Field("facebook/dinov2-small", min_length=1)
     """The frozen network whose output the triplet and similarity networks are trained on: a hub id or a folder."""
-    steps: int = Field(600, ge=1, le=10_000_000)
+    steps: Annotated[int, Flag(common=True)] = Field(600, ge=1, le=10_000_000)
     """Batches that each network is trained on."""
     views: int = Field(4, ge=1, le=32)
     """Crops of each box: the box itself, and copies that are shifted, mirrored, shrunk and lit differently."""
     boxes_per_class: int = Field(500, ge=2)
     """The most boxes of one class that are used."""
-    min_box_side: float = Field(12, ge=1)
+    min_box_side: Annotated[float, Flag("PIXELS")] = Field(12, ge=1)
     """Boxes narrower or lower than this many pixels are left out."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Decides the boxes, their copies, the batches and where training starts."""
