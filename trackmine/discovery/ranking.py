@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
+import duckdb
 import numpy as np
 
 from trackmine.discovery.neighbours import directions, find_neighbours, rows_by_label, sample_rows
+from trackmine.store.embeddings import embedding_matrix
 
+_RANKED_SAMPLE = 40_000  # clustered tracks, drawn evenly so that the clusters keep their proportions
+_MIN_PER_CLUSTER = 5
+_KNOWN_SAMPLE = 5000
 _MEMBERS = 100  # of each cluster, that are measured
 _CROWD = 10_000
 _NEIGHBOURS = 5
@@ -21,6 +26,32 @@ class RankedCluster:
     size: int
     interest: float
     """From 0 to 1: how worth a look it is."""
+
+
+def cluster_order(connection: duckdb.DuckDBPyConnection, undecided_only: bool = False) -> list[int]:
+    """Rank the clusters on a run's connection, best first, from a bounded sample of their tracks.
+
+    With `undecided_only`, tracks that have a name or a verdict are left out, and so are clusters that have no others.
+    """
+    sample = connection.sql(
+        f"""
+        SELECT cluster, score, embedding FROM embeddings JOIN (
+            SELECT track_id, cluster, score FROM tracks JOIN clusters USING (track_id) JOIN categories USING (track_id)
+            WHERE {"verdict IS NULL" if undecided_only else "true"}
+            QUALIFY row_number() OVER (ORDER BY hash(track_id)) <= {_RANKED_SAMPLE}
+                OR row_number() OVER (PARTITION BY cluster ORDER BY hash(track_id)) <= {_MIN_PER_CLUSTER}
+        ) USING (track_id) ORDER BY track_id
+        """
+    ).to_arrow_table()
+    known = connection.sql(
+        f"""
+        SELECT embedding FROM embeddings SEMI JOIN (
+            SELECT track_id FROM tracks WHERE label IS NOT NULL ORDER BY hash(track_id) LIMIT {_KNOWN_SAMPLE}
+        ) USING (track_id) ORDER BY track_id
+        """
+    ).to_arrow_table()
+    columns = embedding_matrix(sample["embedding"]), sample["cluster"].to_numpy(), sample["score"].to_numpy()
+    return [entry.cluster for entry in rank_clusters(*columns, embedding_matrix(known["embedding"]))]
 
 
 def rank_clusters(
