@@ -1,13 +1,9 @@
 import json
-import os
-import socket
-import sys
 import threading
 from functools import partial
 from http.client import HTTPConnection
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from urllib.parse import urlsplit
-from urllib.request import Request, urlopen
 
 import pytest
 from playwright.sync_api import expect
@@ -102,7 +98,7 @@ def test_scrolling_reaches_every_track_while_some_are_dropped(tmp_path, page):
 def test_an_edit_that_cannot_be_saved_says_so(run, url, page):
     page.goto(url)
     expect(page.locator(".tile.current")).to_be_visible()
-    page.route("**/api/edit", lambda route: route.abort())
+    page.route("**/api/edit?*", lambda route: route.abort())
     page.keyboard.press("x")
     expect(page.locator("#status")).to_have_text("Not saved")
     expect(page.locator(".tile.apart")).to_have_count(0)
@@ -113,49 +109,49 @@ def test_another_web_page_cannot_make_an_edit(run, url, page, tmp_path):
         threading.Thread(target=other.serve_forever, args=(0.05,), daemon=True).start()
         page.goto(f"http://127.0.0.1:{other.server_port}/")
         send = "([url, body]) => fetch(url, {method: 'POST', mode: 'no-cors', body}).catch(() => {}).then(() => 0)"
-        page.evaluate(send, [url + "api/edit", JUNK])
+        page.evaluate(send, [url.replace("?", "api/edit?"), JUNK])
         page.goto("about:blank")
         other.shutdown()
     assert edited(run) == {}
 
 
+def status(url, path, body=None, **headers):
+    """Send the token of `url`, if it has one."""
+    parts = urlsplit(url)
+    connection = HTTPConnection(parts.netloc)
+    connection.request("POST" if body else "GET", f"{path}{'&' if '?' in path else '?'}{parts.query}", body, headers)
+    return connection.getresponse().status
+
+
+def origin(url):
+    return f"http://{urlsplit(url).netloc}"
+
+
 def test_requests_that_are_not_the_pages_own_are_refused(run, url):
-    def status(path, body=None, **headers):
-        connection = HTTPConnection(urlsplit(url).netloc)
-        connection.request("POST" if body else "GET", path, body, headers)
-        return connection.getresponse().status
-
-    own = url.rstrip("/")
-    assert status("/api/edit", JUNK) == status("/api/edit", JUNK, Origin="null") == 403
-    assert status("/", Host="site.example") == 403
-    assert status("/api/edit", JUNK, Host="site.example", Origin="http://site.example") == 403
-    assert status("/../manifest.json") == status("/api/undo") == status("/crop?track=none") == 404
+    assert status(url, "/api/edit", JUNK) == status(url, "/api/edit", JUNK, Origin="null") == 403
+    assert status(url, "/", Host="site.example") == 400
+    assert status(url, "/api/edit", JUNK, Host="site.example", Origin="http://site.example") == 400
+    assert status(url, "/../manifest.json") == status(url, "/crop?track_id=none") == 404
+    assert status(url, "/api/undo") == 405
     for body in ("{", '{"verdict": "named", "tracks": ["a0"]}', '{"verdict": "junk", "groups": ["cluster:x"]}'):
-        assert status("/api/edit", body, Origin=own) == 400
+        assert status(url, "/api/edit", body, Origin=origin(url)) == 400
     assert edited(run) == {}
-    assert status("/api/edit", JUNK, Origin=own) == 200
+    assert status(url, "/api/edit", JUNK, Origin=origin(url)) == 200
 
 
-@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can act as another user")
-@pytest.mark.parametrize(("all_users", "status", "names"), [(False, 403, {}), (True, 200, {"a0": "junk"})])
-def test_another_user_of_the_machine_is_let_in_only_on_request(run, all_users, status, names):
+@pytest.mark.parametrize(("all_users", "answer", "names"), [(False, 403, {}), (True, 200, {"a0": "junk"})])
+def test_whoever_lacks_the_token_is_let_in_only_on_request(run, all_users, answer, names):
     with trackmine.review(run, all_users=all_users) as url:
-        connection = HTTPConnection(urlsplit(url).netloc)
-        os.seteuid(65534)
-        try:
-            connection.sock = socket.socket()  # it belongs to whoever made it
-        finally:
-            os.seteuid(0)
-        connection.sock.connect((connection.host, connection.port))
-        connection.request("POST", "/api/edit", JUNK, {"Origin": url.rstrip("/")})
-        assert connection.getresponse().status == status
+        for guess in (origin(url), origin(url) + "?token=%C3%BC"):
+            assert status(guess, "/") == status(guess, "/crop?track_id=a0") == answer
+            assert status(guess, "/api/edit", JUNK, Origin=origin(url)) == answer
     assert edited(run) == names
 
 
 def test_a_cluster_means_what_the_page_shows_after_the_run_is_clustered_again(run, url):
     write_rows(run, "clusters", "clusters", [{"track_id": "odd0", "cluster": 1}])
     body = json.dumps({"verdict": "junk", "groups": ["cluster:1"]}).encode()
-    urlopen(Request(url + "api/edit", body, {"Origin": url.rstrip("/")})).close()
+    assert status(url, "/api/edit", body, Origin=origin(url)) == 200
     assert edited(run) == dict.fromkeys(["b0", "b1", "b2", "b3"], "junk")
 
 

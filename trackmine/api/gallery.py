@@ -1,6 +1,5 @@
 """The static report and the editable gallery."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,9 +7,9 @@ from typing import Any
 
 from trackmine.files import Location, PathOrUrl
 from trackmine.report.catalogue import Catalogue
-from trackmine.report.server import ReviewServer
+from trackmine.report.server import listen, serve
 from trackmine.report.session import Session
-from trackmine.report.static import FOLDER, PAGE, VIDEO, write_report
+from trackmine.report.static import FOLDER, PAGE, write_report
 from trackmine.report.thumbnails import shelve_crops
 from trackmine.schemas.settings.report import ReportSettings, ReviewSettings
 from trackmine.store.embedders import require_one_embedder
@@ -34,13 +33,7 @@ def review(run: PathOrUrl | Run, **settings: Any) -> Iterator[str]:
     """Serve the editable gallery on loopback while the `with` block runs, and give its address."""
     chosen, opened = ReviewSettings.parse(settings), open_run(run)
     require_one_embedder(opened)
-    with ReviewServer(chosen.port, chosen.all_users) as server, opened.connect() as connection:
-        server.session, server.video = Session(opened, Catalogue(connection)), opened.root / FOLDER / VIDEO
-        with shelve_crops(connection) as server.shelf:
-            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-            try:
-                yield server.url
-            finally:
-                server.shutdown()
-                with server.session_lock:  # lets an edit that has begun be saved
-                    connection.close()
+    with listen(chosen.port) as listener, opened.connect() as connection:
+        session = Session(opened, Catalogue(connection))
+        with shelve_crops(connection) as shelf, serve(listener, session.handlers(shelf), chosen.all_users) as url:
+            yield url

@@ -1,20 +1,18 @@
 """The run's tracks, without their pictures, sorted into the groups that the gallery shows."""
 
-import zlib
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from trackmine.discovery.ranking import cluster_order
 from trackmine.errors import TrackmineError
-from trackmine.report.arrangement import cluster_order
+from trackmine.report.drawing import hue
 from trackmine.store.picking import DESCRIBED_SQL
 
 Json = dict[str, Any]
-
-GOLDEN_ANGLE = 137.5  # degrees of hue between one cluster and the next, which keeps any run of them far apart
-_HUES = {"car": 200, "person": 345, "bicycle": 52, "truck": 270, "bus": 22, "motorcycle": 160}  # often seen together
 
 # A group's key is its kind, or `kind:value`. Each kind has a condition on `cards`, and an order.
 _KINDS = {
@@ -24,14 +22,9 @@ _KINDS = {
     "loose": ("coalesce(cluster, -1) < 0 AND category IS NULL AND verdict IS DISTINCT FROM 'junk'", "score DESC"),
     "junk": ("verdict = 'junk'", "score DESC"),
 }
+RARE_FINDS = 200
+MIN_ROW = 12  # tracks; a shorter row says too little about its group
 _TITLES = {"rare": "Rare finds", "loose": "In no cluster", "junk": "Junk"}
-
-
-def hue(category: str | None, cluster: int | None) -> int | None:
-    """One colour for a category, or else for a cluster, on every page and in the video."""
-    if category is not None:
-        return _HUES.get(category, zlib.crc32(category.encode()) % 360)
-    return None if cluster is None or cluster < 0 else round(cluster * GOLDEN_ANGLE + 30) % 360
 
 
 class Catalogue:
@@ -141,3 +134,23 @@ class Catalogue:
     def _single(self, kind: str) -> list[Json]:
         [(size,)] = self.connection.sql(f"SELECT count(*) FROM cards WHERE {_KINDS[kind][0]}").fetchall()
         return [{"key": kind, "title": _TITLES[kind], "size": size, "hue": None}] if size else []
+
+
+def feature_tracks(catalogue: Catalogue, pages: dict[str, list[Json]], budget: int) -> dict[str, list[str]]:
+    """The first tracks of each group, within a budget. Groups share it evenly, and the lowest ranked may get none."""
+    featured = {
+        group["key"]: catalogue.members(group["key"], 0, min(RARE_FINDS, budget // 4)) for group in pages["rare"]
+    }
+    budget -= sum(map(len, featured.values()))
+    categories = _within(pages["categories"], budget // 3)
+    groups = categories + _within(pages["clusters"], budget - _cost(categories, MIN_ROW))
+    row = bisect_right(range(1, budget + 1), budget, key=lambda length: _cost(groups, length))
+    return featured | {group["key"]: catalogue.members(group["key"], 0, row) for group in groups}
+
+
+def _within(groups: list[Json], budget: int) -> list[Json]:
+    return groups[: bisect_right(range(1, len(groups) + 1), budget, key=lambda count: _cost(groups[:count], MIN_ROW))]
+
+
+def _cost(groups: list[Json], row: int) -> int:
+    return sum(min(group["size"], row) for group in groups)

@@ -1,5 +1,6 @@
-"""A detector's boxes, drawn on a picture."""
+"""Boxes drawn on pictures, in the colours that the gallery gives their categories."""
 
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -8,23 +9,43 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from trackmine.geometry.boxes import Boxes
-from trackmine.report.catalogue import hue
 
+GOLDEN_ANGLE = 137.5  # degrees of hue between one cluster and the next, which keeps any run of them far apart
+SHORT_ID = 6  # characters of a track's id on its box
+_HUES = {"car": 200, "person": 345, "bicycle": 52, "truck": 270, "bus": 22, "motorcycle": 160}  # often seen together
 _TAG_HEIGHT = 14
 
 
+def hue(category: str | None, cluster: int | None = None) -> int | None:
+    """Give a category, or else a cluster, one colour on every page and in the video."""
+    if category is not None:
+        return _HUES.get(category, zlib.crc32(category.encode()) % 360)
+    return None if cluster is None or cluster < 0 else round(cluster * GOLDEN_ANGLE + 30) % 360
+
+
 def draw_boxes(pixels: np.ndarray, boxes: Boxes, labels: np.ndarray, scores: np.ndarray) -> Image.Image:
-    """Each class has the colour that it has in the gallery. The surest box is on top."""
+    """Draw detections with their classes and scores, the surest on top."""
     picture = Image.fromarray(pixels)
-    pen = ImageDraw.Draw(picture)
     for index in np.argsort(scores):
-        left, top, right, bottom = boxes[index].tolist()
-        colour = f"hsl({hue(str(labels[index]), None)}, 85%, 66%)"
-        text, tag = f"{labels[index]} {scores[index]:.2f}", max(top - _TAG_HEIGHT, 0)
-        pen.rectangle((left, top, max(left, right), max(top, bottom)), outline=colour, width=2)
+        _draw_box(picture, boxes[index], f"{labels[index]} {scores[index]:.2f}", hue(str(labels[index])))
+    return picture
+
+
+def draw_track(picture: Image.Image, box: np.ndarray, track_id: str, category: str | None) -> None:
+    """Draw a track's box with its category and the start of its id. An unknown track is white."""
+    _draw_box(picture, box, " ".join(filter(None, (category, track_id[:SHORT_ID]))), hue(category))
+
+
+def _draw_box(picture: Image.Image, box: np.ndarray, text: str, degrees: int | None) -> None:
+    pen, (left, top, right, bottom) = ImageDraw.Draw(picture), box.tolist()
+    colour, width = ("white", 1) if degrees is None else (f"hsl({degrees}, 85%, 66%)", 2)
+    tag = max(top - _TAG_HEIGHT, 0)
+    pen.rectangle((left, top, max(left, right), max(top, bottom)), outline=colour, width=width)
+    if degrees is None:  # there are many, and filled tags would hide the scene
+        pen.text((left + 1, tag), text, colour, _font(), stroke_width=1, stroke_fill="black")
+    else:
         pen.rectangle((left, tag, left + _font().getlength(text) + 5, tag + _TAG_HEIGHT), colour)
         pen.text((left + 3, tag), text, "black", _font())
-    return picture
 
 
 @cache

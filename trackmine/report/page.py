@@ -7,18 +7,40 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader
 
 from trackmine.report.catalogue import Json
+from trackmine.store.run import Run
+from trackmine.store.statistics import mining_statistics
 
+LISTED_SEQUENCES = 200
 _SCRIPTS = ("dom", "source", "tiles", "groups", "map", "facts", "inspector", "editing", "keys", "app")
 _STYLES = ("layout", "tiles")
 
 
 def render_page(content: Json) -> bytes:
-    """Its policy lets nothing run but its own script, and lets nothing be fetched from elsewhere."""
+    """Render the page. Its policy lets nothing run but its own script, and nothing be fetched from elsewhere."""
     script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = Environment(loader=PackageLoader("trackmine.report", "web"), autoescape=True).get_template("page.html")
     style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
     return template.render(content=content, script=script, digest=digest, style=style).encode()
+
+
+def run_facts(run: Run) -> Json:
+    """Describe the run itself, for the page of statistics."""
+    sequences = run.query(
+        f"""
+        SELECT sequence, kind, frame_count, duration, stereo, complete, coalesce(known, 0) AS known,
+            coalesce(unknown, 0) AS unknown, count(*) OVER () AS total
+        FROM sequences LEFT JOIN (
+            SELECT sequence, count(label) AS known, count(*) - count(label) AS unknown FROM tracks GROUP BY sequence
+        ) USING (sequence) ORDER BY sequence LIMIT {LISTED_SEQUENCES}
+        """
+    )
+    return {
+        "title": run.root.name,
+        "figures": mining_statistics(run).rows(),
+        "sequences": sequences.to_pylist(),
+        "models": {role: model.id for role, model in run.manifest.models.items()},
+    }
 
 
 def _asset(name: str) -> str:

@@ -1,20 +1,24 @@
 """What the page of `review` can ask for, and the edits that it can make."""
 
+import threading
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from trackmine.discovery.search import TrackIndex
 from trackmine.report.arrangement import map_places
-from trackmine.report.catalogue import Catalogue, Json, hue
-from trackmine.report.facts import run_facts
-from trackmine.report.featured import feature_tracks
-from trackmine.report.page import render_page
+from trackmine.report.catalogue import Catalogue, Json, feature_tracks
+from trackmine.report.drawing import hue
+from trackmine.report.page import render_page, run_facts
+from trackmine.report.server import Handlers
 from trackmine.report.static import saved_video
 from trackmine.report.suggestions import Suggestion, find_suggestions
-from trackmine.report.thumbnails import placements
+from trackmine.report.thumbnails import CropShelf, placements
 from trackmine.store.embeddings import read_run_embeddings
 from trackmine.store.names import Decision, Verdict, record_with, undo
 from trackmine.store.picking import tracks_of_cluster
@@ -46,9 +50,36 @@ class Session:
         self._run, self._catalogue, self._connection = run, catalogue, catalogue.connection
         self._suggestions: list[Suggestion] = []
 
-    def page(self) -> bytes:
+    def handlers(self, shelf: CropShelf) -> Handlers:
+        lock = threading.Lock()
+
+        def locked(handler: Callable[..., Any]) -> Callable[..., Any]:
+            @wraps(handler)
+            def call(*arguments: Any, **fields: Any) -> Any:
+                with lock:
+                    return handler(*arguments, **fields)
+
+            return call
+
+        handlers: Handlers = {
+            "GET /": self.page,
+            "GET /crop": shelf.crop,
+            "GET /frame": self.thumbnail,
+            "GET /moment": self.moment,
+            "GET /tracks.webm": lambda: Path((self._run.root / "report/tracks.webm").path),
+            "GET /api/group": self.group,
+            "GET /api/detail": self.detail,
+            "GET /api/suggested": self.suggested,
+            "GET /api/map": self.map,
+            "POST /api/cards": self.cards,
+            "POST /api/edit": lambda **fields: self.edit(EditRequest(**fields)),
+            "POST /api/undo": self.undo,
+        }
+        return {name: locked(handler) for name, handler in handlers.items()}
+
+    def page(self) -> str:
         content = {"live": True, "pages": self._pages(), "video": saved_video(self._run)}
-        return render_page(content | self._facts)
+        return render_page(content | self._facts).decode()
 
     def group(self, key: str, offset: int, limit: int) -> list[Json]:
         return self._catalogue.cards(self._members(key, offset, limit))

@@ -8,12 +8,10 @@ from itertools import islice
 
 from trackmine.errors import TrackmineError
 from trackmine.report.arrangement import map_places
-from trackmine.report.catalogue import Catalogue, Json
-from trackmine.report.facts import run_facts
-from trackmine.report.featured import feature_tracks
-from trackmine.report.page import render_page
+from trackmine.report.catalogue import Catalogue, Json, feature_tracks
+from trackmine.report.clips import choose_clips, write_clips
+from trackmine.report.page import render_page, run_facts
 from trackmine.report.thumbnails import crops, placements, thumbnails
-from trackmine.report.video import choose_clips, write_video
 from trackmine.schemas.settings.report import ReportSettings
 from trackmine.store.owned_folder import OwnedFolder
 from trackmine.store.run import Run
@@ -63,7 +61,7 @@ def _video(run: Run, catalogue: Catalogue, seconds: float) -> Json:
     recordings = {sequence.name: sequence for sequence in run.manifest.sequences}
     try:
         with (run.root / FOLDER / VIDEO).staged(run.staging) as path:
-            chapters = write_video(catalogue.connection, recordings, clips, path)
+            chapters = write_clips(catalogue.connection, recordings, clips, path)
     except TrackmineError as error:
         earlier = saved_video(run)
         outcome = "This video is from an earlier report" if "url" in earlier else "There is no video"

@@ -1,124 +1,90 @@
-"""A short video with the tracks drawn, cut from the busiest stretches of the run."""
+"""Encoding video: the one encoder, and the video of a detector's boxes."""
 
-import colorsys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
-from pathlib import Path
 
 import av
-import duckdb
-import matplotlib
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
-from trackmine.report.catalogue import Json, hue
-from trackmine.schemas.recordings import Sequence
-from trackmine.sources.read import fetch_frames
+from trackmine.detectors.protocol import Detections
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.report.drawing import draw_boxes
+from trackmine.sources.source import Frame, Size
 
-CLIP_SECONDS = 10
-MAX_CLIPS_A_MINUTE = 40  # bounds the cost for a run of many tiny sequences
 MAX_RATE = 30  # frames a second
-MAX_SIDE = 1024  # pixels
 _TICK = Fraction(1, 1000)
 # Every browser plays VP9, and it needs no GPL encoder.
-_ENCODER = {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0", "g": "30"}
+_OPTIONS = {"deadline": "realtime", "cpu-used": "8", "crf": "31", "b": "0", "g": "30"}
+
+_MARK = "trackmine detect"
+_DETECTION_SIDE = 1280  # pixels
+_PAUSE = 0.1  # seconds between two recordings
 
 
-@dataclass(frozen=True)
-class Clip:
-    sequence: str
-    frames: list[Json]
-    """With `frame`, `time`, `width`, `height` and `locator`."""
-    seconds: float
+def fitted(size: Size, bounds: Size) -> Size:
+    """Scale a size to the largest of its shape within some bounds."""
+    scale = min(bounds[0] / size[0], bounds[1] / size[1])
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def choose_clips(connection: duckdb.DuckDBPyConnection, seconds: float) -> list[Clip]:
-    """The stretches with the most tracks, up to a total length, in the order of the run."""
-    stretches = connection.sql(
-        f"""
-        SELECT sequence, floor(time / {CLIP_SECONDS}) * {CLIP_SECONDS} AS start, any_value(duration)
-        FROM frames JOIN sequences USING (sequence) LEFT JOIN cards USING (sequence, frame)
-        GROUP BY ALL ORDER BY count(track_id) DESC, sequence, start LIMIT {1 + int(seconds / 60 * MAX_CLIPS_A_MINUTE)}
-        """
-    ).fetchall()
-    clips = []
-    for sequence, start, duration in stretches:
-        end = min(start + min(CLIP_SECONDS, seconds), duration)
-        frames = connection.sql(
-            f"""
-            SELECT frame, time, width, height, locator FROM frames WHERE sequence = ? AND time >= ? AND time < ?
-            QUALIFY time = min(time) OVER (PARTITION BY round(time * {MAX_RATE})) ORDER BY time
-            """,
-            params=[sequence, start, end],
-        ).to_arrow_table()
-        if len(frames):
-            clips.append(Clip(sequence, frames.to_pylist(), end - frames["time"][0].as_py()))
-            seconds -= end - start
-    return sorted(clips, key=lambda clip: (clip.sequence, clip.frames[0]["time"]))
+def shrunk(size: Size, longest: int) -> Size:
+    """Scale a size down, and never up, to a longest side."""
+    return size if max(size) <= longest else fitted(size, (longest, longest))
 
 
-def write_video(
-    connection: duckdb.DuckDBPyConnection, recordings: dict[str, Sequence], clips: list[Clip], path: Path
-) -> list[Json]:
-    """Write WebM, and give its chapters."""
-    first = max(clips, key=lambda clip: clip.seconds).frames[0]
-    scale = min(1, MAX_SIDE / max(first["width"], first["height"]))
-    size = (max(round(first["width"] * scale / 2), 1) * 2, max(round(first["height"] * scale / 2), 1) * 2)
-    chapters: list[Json] = []
-    start, last_tick = 0.0, -1
-    with av.open(str(path), "w", format="webm") as container:
-        stream = container.add_stream("libvpx-vp9", MAX_RATE, _ENCODER)
-        stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
-        stream.codec_context.time_base, stream.codec_context.thread_count = _TICK, 1
-        for clip in clips:
-            origin = clip.frames[0]["time"]
-            if not chapters or chapters[-1]["sequence"] != clip.sequence or origin > chapters[-1]["to"] + 1:
-                chapters.append({"sequence": clip.sequence, "at": round(start, 3), "from": round(origin, 2)})
-            chapters[-1]["to"] = round(origin + clip.seconds, 2)
-            for time, picture in _drawn(connection, recordings[clip.sequence], clip, size):
-                frame = av.VideoFrame.from_image(picture)
-                frame.pts = last_tick = max(round((start + time - origin) / _TICK), last_tick + 1)
-                frame.time_base = _TICK
-                container.mux(stream.encode(frame))
-            start += clip.seconds
-        container.mux(stream.encode())
-    return chapters
+class Encoder:
+    """Encodes pictures as VP9 at their own times, each centred on a canvas of one size."""
+
+    def __init__(self, container: av.container.OutputContainer, size: Size) -> None:
+        self.size = (2 * max(1, round(size[0] / 2)), 2 * max(1, round(size[1] / 2)))
+        self._container, self._tick = container, -1
+        self._stream = container.add_stream("libvpx-vp9", MAX_RATE, _OPTIONS)
+        self._stream.width, self._stream.height, self._stream.pix_fmt = *self.size, "yuv420p"
+        self._stream.codec_context.time_base, self._stream.codec_context.thread_count = _TICK, 1
+
+    def add(self, picture: Image.Image, seconds: float) -> None:
+        canvas = Image.new("RGB", self.size)
+        canvas.paste(picture, ((self.size[0] - picture.width) // 2, (self.size[1] - picture.height) // 2))
+        frame = av.VideoFrame.from_image(canvas)
+        self._tick = max(round(seconds / _TICK), self._tick + 1)
+        frame.pts, frame.time_base = self._tick, _TICK
+        self._container.mux(self._stream.encode(frame))
+
+    def flush(self) -> None:
+        self._container.mux(self._stream.encode())
 
 
-def _drawn(
-    connection: duckdb.DuckDBPyConnection, recording: Sequence, clip: Clip, size: tuple[int, int]
-) -> Iterator[tuple[float, Image.Image]]:
-    tracks = dict(
-        connection.execute(
-            """
-            SELECT seen.frame, list((category, cluster, x1, y1, x2, y2) ORDER BY category NULLS FIRST, track_id)
-            FROM observations AS seen JOIN cards USING (track_id)
-            WHERE seen.sequence = ? AND seen.frame BETWEEN ? AND ? AND verdict IS DISTINCT FROM 'junk' GROUP BY 1
-            """,
-            [clip.sequence, clip.frames[0]["frame"], clip.frames[-1]["frame"]],
-        ).fetchall()
-    )
-    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 11)
-    for row, frame in zip(clip.frames, fetch_frames(recording, [row["locator"] for row in clip.frames]), strict=True):
-        scale = min(size[0] / row["width"], size[1] / row["height"])
-        width, height = max(round(row["width"] * scale), 1), max(round(row["height"] * scale), 1)
-        picture = Image.fromarray(frame.read((width, height)))
-        pen = ImageDraw.Draw(picture)
-        for category, cluster, *box in tracks.get(row["frame"], ()):
-            _draw_track(pen, font, category, cluster, [edge * scale for edge in box])
-        canvas = Image.new("RGB", size)
-        canvas.paste(picture, ((size[0] - width) // 2, (size[1] - height) // 2))
-        yield row["time"], canvas
+@contextmanager
+def detection_video(file: Location) -> Iterator[Callable[[Frame, Detections], None]]:
+    """Write an MP4 through a function that adds a frame. Recordings follow one another, in the first frame's shape."""
+    if not file.name.casefold().endswith(".mp4"):
+        raise TrackmineError(f"--video writes MP4, so end {file.name!r} with .mp4")
+    if file.exists() and not _is_ours(file):
+        raise TrackmineError(f"{file} is in the way, and `detect` did not write it; move it or choose another --video")
+    with file.staged() as path, av.open(str(path), "w", format="mp4") as container:
+        container.metadata["comment"] = _MARK
+        encoder: Encoder | None = None
+        seconds = last_time = 0.0
+
+        def add(frame: Frame, found: Detections) -> None:
+            nonlocal encoder, seconds, last_time
+            if encoder is None:
+                encoder = Encoder(container, shrunk((frame.width, frame.height), _DETECTION_SIDE))
+            else:
+                seconds += frame.time - last_time if frame.time > last_time else _PAUSE
+            size, last_time = fitted((frame.width, frame.height), encoder.size), frame.time
+            boxes = found.boxes * size[0] / frame.width
+            encoder.add(draw_boxes(frame.read(size), boxes, found.labels, found.scores), seconds)
+
+        yield add
+        (encoder or Encoder(container, (2, 2))).flush()
 
 
-def _draw_track(
-    pen: ImageDraw.ImageDraw, font: ImageFont.FreeTypeFont, category: str | None, cluster: int | None, box: list[float]
-) -> None:
-    degrees = hue(category, cluster)
-    red, green, blue = (1, 1, 1) if degrees is None else colorsys.hls_to_rgb(degrees / 360, 0.66, 0.85)
-    colour = (round(255 * red), round(255 * green), round(255 * blue))
-    pen.rectangle(box, outline=colour, width=1 if degrees is None else 2)
-    if degrees is not None:
-        text, top = category or f"#{cluster}", max(box[1] - 14, 0)
-        pen.rectangle((box[0], top, box[0] + font.getlength(text) + 5, top + 14), colour)
-        pen.text((box[0] + 3, top), text, "black", font)
+def _is_ours(file: Location) -> bool:
+    try:
+        with file.open() as stream, av.open(stream, "r") as container:
+            return container.metadata.get("comment") == _MARK
+    except (OSError, av.FFmpegError):
+        return False

@@ -26,7 +26,7 @@ async function catchUp(pages) {
   const before = keys();
   setPages(pages);
   const shown = (state.view.map?.points ?? allTiles()).map(({ card }) => card.track_id);
-  (await ask("api/cards", shown)).forEach(remember);
+  (await ask("api/cards", { track_ids: shown })).forEach(remember);
   if (before === keys()) return;
   if (!state.view.key) await render();
   else if (!findGroup(state.view.key)) go(state.view.page);

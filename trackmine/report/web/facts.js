@@ -54,7 +54,7 @@ function statisticsPage() {
 function videoPage() {
   const { url, chapters, note } = content.video;
   if (!url) return notice("No video", note ?? "trackmine report makes one, unless --video-seconds is 0.");
-  const video = element("video", { src: url, controls: true, muted: true, autoplay: true, loop: true });
+  const video = element("video", { src: live ? address(url) : url, controls: true, muted: true, autoplay: true, loop: true });
   const jumps = chapters.map(({ sequence, at, from, to }) =>
     button(`${sequence} · ${clock(from)}–${clock(to)}`, "", () => (video.currentTime = at)),
   );

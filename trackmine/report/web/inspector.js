@@ -36,7 +36,7 @@ function paintInspector() {
   if (!card) return;
   const { track_id: track, sequence } = card;
   const moments =
-    card.moments?.length > 1 ? card.moments.map((frame) => address("moment", { sequence, track, frame })) : [];
+    card.moments?.length > 1 ? card.moments.map((frame) => address("moment", { sequence, track_id: track, frame })) : [];
   const standing = { named: "named by you", rejected: "dropped by you", junk: "marked by you" }[card.verdict];
   const link = element("a", { href: `#clusters/cluster%3A${card.cluster}` }, `Cluster ${card.cluster}`);
   const facts = {

@@ -13,23 +13,23 @@ function remember(card) {
 
 async function ask(path, body) {
   const options = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(path, options).catch(() => {
+  const response = await fetch(path.includes("?") ? path : address(path), options).catch(() => {
     throw new Error("trackmine review does not answer. Start it again, and reload this page.");
   });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
 }
 
-const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
+const token = new URLSearchParams(location.search).get("token") ?? "";
+const address = (path, query) => `${path}?${new URLSearchParams({ ...query, token })}`;
 
 const served = {
-  crop: (card) => address("crop", { track: card.track_id }),
+  crop: (card) => address("crop", { track_id: card.track_id }),
   picture: ({ sequence, frame }) => address("frame", { sequence, frame }),
   reach: (group) => group.size,
   members: async (key, offset, limit) => (await ask(address("api/group", { key, offset, limit }))).map(remember),
   place: async (card) =>
-    card.moments || Object.assign(card, await ask(address("api/detail", { track: card.track_id }))),
+    card.moments || Object.assign(card, await ask(address("api/detail", { track_id: card.track_id }))),
   async map() {
     const answer = await ask("api/map");
     answer.cards.forEach(remember);

@@ -16,4 +16,4 @@ class ReviewSettings(Settings):
     port: int = Field(0, ge=0, le=65535)
     """The port on 127.0.0.1. 0 takes a free one."""
     all_users: bool = False
-    """Let the other users of this machine see and edit the run. Off Linux they always can."""
+    """Serve with no token in the address, so that every user of this machine can see and edit the run."""
