@@ -9,21 +9,23 @@ import pyarrow.parquet as pq
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.tables import DETECTIONS
+from trackmine.store.ownership import require_signed
 
-_MARK = {b"trackmine": b"detections"}
+_METADATA = {"trackmine": "detections"}
+_SIGNATURE = "trackmine\x18\x0adetections"  # that pair, as Parquet's footer spells it
 
 
 @contextmanager
 def detections_writer(file: Location) -> Iterator[pq.ParquetWriter]:
-    """The file appears when it is whole. It replaces only an earlier file of detections."""
-    if file.exists() and not _is_ours(file):
-        raise TrackmineError(f"{file} is in the way, and `detect` did not write it; move it or choose another --out")
-    with file.staged() as path, pq.ParquetWriter(path, DETECTIONS.with_metadata(_MARK), compression="zstd") as writer:
+    """Write a file that appears when it is whole, and replaces only an earlier file of detections."""
+    require_signed(file, _SIGNATURE)
+    schema = DETECTIONS.with_metadata(_METADATA)
+    with file.staged() as path, pq.ParquetWriter(path, schema, compression="zstd") as writer:
         yield writer
 
 
 def read_detections(file: Location) -> pa.Table:
-    """Any Parquet file with the columns of `detect`. Only `file` may be absent."""
+    """Read any Parquet file with the columns of `detect`. Only `file` may be absent."""
     try:
         with file.open() as stream:
             table = pq.read_table(stream)
@@ -39,11 +41,3 @@ def read_detections(file: Location) -> pa.Table:
     if gaps := [name for name in DETECTIONS.names if name != "file" and table[name].null_count]:
         raise TrackmineError(f"{file} has empty values in the column {gaps[0]!r}; remove those rows")
     return table
-
-
-def _is_ours(file: Location) -> bool:
-    try:
-        with file.open() as stream:
-            return _MARK.items() <= (pq.read_schema(stream).metadata or {}).items()
-    except (OSError, pa.ArrowException):
-        return False
