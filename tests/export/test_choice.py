@@ -1,7 +1,9 @@
+import csv
 import json
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,8 +12,8 @@ import trackmine
 from tests.runs import Thing, build_run
 from trackmine import TrackmineError
 from trackmine.cli.main import main
-from trackmine.export.splitting import Candidate, split_sequences
-from trackmine.export.thinning import thin
+from trackmine.export.frame_choice import BESIDE_DOUBT, IN_GAP, NO_BOX, thin
+from trackmine.export.splitting import SplitCandidate, split_sequences
 from trackmine.schemas.settings.export import ExportSettings
 
 
@@ -65,7 +67,7 @@ def test_thinning_shows_every_track_in_few_frames(tracks):
 
 @given(st.lists(st.tuples(st.integers(1, 400), st.sampled_from("abc")), min_size=1, max_size=8))
 def test_validation_never_comes_within_the_gap_of_training_and_every_class_trains(sequences):
-    candidates = [Candidate(str(i), np.arange(n) / 10, frozenset(kind)) for i, (n, kind) in enumerate(sequences)]
+    candidates = [SplitCandidate(str(i), np.arange(n) / 10, frozenset(kind)) for i, (n, kind) in enumerate(sequences)]
     way, cuts = split_sequences(candidates, ExportSettings())
     trained = set()
     for candidate in candidates:
@@ -111,3 +113,36 @@ def test_a_mistake_is_explained_before_anything_is_written(run, tmp_path, capsys
         assert main(["export", str(run.root), "--out", str(tmp_path / "out"), *words.split()]) == 1
         assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def rows(file):
+    with file.open(encoding="utf-8") as lines:
+        return list(csv.DictReader(lines))
+
+
+@pytest.mark.parametrize("form", ["coco", "yolo", "mot"])
+def test_every_chosen_track_is_exported_or_listed_with_the_reason(tmp_path, capsys, form):
+    things = [
+        Thing("long", "car", frames=range(60)),
+        Thing("gap", "car", frames=range(36, 40)),
+        Thing("outside", "car", box=(400, 20, 420, 60)),
+        Thing("faint", "car", score=0.3, frames=range(10, 20)),
+        Thing("beside", "car", frames=range(12, 15)),
+        Thing("partly-beside", "car", frames=range(15, 21)),
+    ]
+    run, out = build_run(tmp_path, things), tmp_path / "out"
+    assert main(["export", str(run.root), "--out", str(out), "--no-images", "--format", form]) == 0
+    reasons = {row["track_id"]: row["reason"] for row in rows(out / "left_out.csv")}
+    assert reasons == {"gap": IN_GAP, "outside": NO_BOX} | ({"beside": BESIDE_DOUBT} if form == "yolo" else {})
+    written = {row["track_id"] for row in rows(out / "tracks.csv")}
+    assert written - {"faint"} == {thing.id for thing in things} - reasons.keys() - {"faint"}
+    assert f"{IN_GAP}: 1." in capsys.readouterr().out
+
+
+def test_tracks_that_were_named_unknown_are_not_joined_by_the_unnamed(run, tmp_path):
+    trackmine.name(run, "placeholder", tracks="odd0")
+    [edit] = [file for file in (tmp_path / "run/names").iterdir() if pq.read_metadata(file).num_rows]
+    table = pq.read_table(edit)  # as format version 1 could store it
+    pq.write_table(table.set_column(table.schema.get_field_index("name"), "name", [["unknown"]]), edit)
+    assert exported(run, tmp_path)[0].keys() == {"car0", "car1", "person0", "odd0"}
+    assert exported(run, tmp_path, category="unknown")[0].keys() == {"odd0"}

@@ -1,6 +1,9 @@
 """Each format is read back by the field's own reader."""
 
 import csv
+import io
+import re
+from base64 import b64decode
 from dataclasses import replace
 
 import numpy as np
@@ -125,3 +128,23 @@ def test_sequences_whose_names_look_alike_keep_their_own_files(tmp_path):
     run = build_run(tmp_path, [replace(car, id=name, sequence=name) for name in ("a/b", "A b", "東京", "大阪", "..")])
     trackmine.export(run, tmp_path / "out", format="mot", split="none")
     assert len({str(path).lower() for path in tmp_path.glob("out/train/*/img1/*.jpg")}) == 10
+
+
+@pytest.mark.parametrize("settings", [{"split": "none"}, {"gap": 100}, {"gap": 0.5}])
+def test_yolo_always_has_a_val_that_holds_images(run, tmp_path, settings):
+    summary = trackmine.export(run, tmp_path, format="yolo", category="person", **settings)
+    description = yaml.safe_load((tmp_path / "data.yaml").read_text(encoding="utf-8"))
+    assert all(any((tmp_path / description[key]).glob("*.jpg")) for key in ("train", "val"))
+    assert (description["val"] != description["train"]) == ("val" in summary.frames) == (settings == {"gap": 0.5})
+
+
+def test_the_page_of_samples_draws_each_box_and_keeps_names_as_text(run, tmp_path):
+    page = trackmine.export(run, tmp_path, split="none").samples.read_bytes().decode()
+    assert "<b>" not in page
+    assert "Mülltonne" in page
+    figures = page.split("<figure>")[1:]
+    assert len(figures) == len(index(tmp_path)) <= 24
+    for figure, row in zip(figures, index(tmp_path), strict=True):
+        drawn = np.array(re.findall(r'<rect x="(.*?)" y="(.*?)" width="(.*?)"\s+height="(.*?)"', figure), float)
+        assert sorted((x, y, x + w, y + h) for x, y, w, h in drawn) == expected_boxes(int(row["frame"]))
+        assert Image.open(io.BytesIO(b64decode(re.search('base64,(.*?)"', figure)[1]))).size == (WIDTH, HEIGHT)

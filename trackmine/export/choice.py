@@ -1,4 +1,4 @@
-"""Which tracks an export holds, and which of them are doubtful."""
+"""Chooses the tracks of an export, and marks the doubtful ones."""
 
 import duckdb
 import pyarrow as pa
@@ -23,7 +23,10 @@ def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSetting
     connection.execute(
         f"""
         CREATE TABLE offered AS SELECT track_id, sequence, score, first_frame, representative_frame, cluster, name,
-            category IS NULL AS unknown, verdict, coalesce(category, '{UNKNOWN}') AS category
+            category IS NULL AS unknown, verdict,
+            -- Tracks that a user has named "unknown" are a class like any other, which the unnamed ones never join.
+            coalesce(category, CASE WHEN NOT EXISTS (FROM categories WHERE category = '{UNKNOWN}') THEN '{UNKNOWN}' END)
+                AS category
         {DESCRIBED_SQL} WHERE verdict IS DISTINCT FROM 'junk'
         """
     )
@@ -65,11 +68,12 @@ def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSetting
             SELECT cluster, arg_max(likely, (share, likely)) AS likely FROM shares
             WHERE share >= {NAMED_SHARE} AND list_contains($classes, likely) GROUP BY cluster
         ), marked AS (
-            SELECT *, list_contains($classes, category) AS own FROM judged LEFT JOIN hints USING (cluster)
+            SELECT *, coalesce(list_contains($classes, category), false) AS own
+            FROM judged LEFT JOIN hints USING (cluster)
             WHERE own OR (unknown AND verdict IS NULL AND likely IS NOT NULL)
         )
-        SELECT track_id, sequence, score, representative_frame, chosen, doubtful OR NOT own AS doubtful,
-            CASE WHEN own THEN category ELSE likely END AS category,
+        SELECT track_id, sequence, score, representative_frame, own AND chosen AS chosen,
+            doubtful OR NOT own AS doubtful, CASE WHEN own THEN category ELSE likely END AS category,
             row_number() OVER (ORDER BY sequence, first_frame, track_id)::INT AS number
         FROM marked
         """,
@@ -79,7 +83,7 @@ def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSetting
 
 
 def _check_categories(connection: duckdb.DuckDBPyConnection, wanted: list[str]) -> None:
-    commonest = "SELECT category FROM offered GROUP BY 1 ORDER BY count(*) DESC, 1"
+    commonest = "SELECT category FROM offered WHERE category IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1"
     present = [category for (category,) in connection.sql(commonest).fetchall()]
     if missing := [category for category in wanted if category not in present]:
         hint = did_you_mean(missing[0], present) or f"; it has {', '.join(present[:12]) or 'no tracks'}"

@@ -6,15 +6,15 @@ from itertools import count, groupby
 from typing import Any, TextIO
 
 from trackmine import __version__
-from trackmine.export.dataset import Annotation, Dataset, Picture
+from trackmine.export.dataset import Dataset, ExportedBox, ExportedImage
 
 
-class Coco:
+class CocoFormat:
     consecutive = False
     marks_doubt = True
 
-    def image_path(self, picture: Picture) -> str:
-        return f"{picture.split}/{picture.stem}.jpg"
+    def image_path(self, image: ExportedImage) -> str:
+        return f"{image.split}/{image.stem}.jpg"
 
     def label_paths(self, dataset: Dataset) -> list[str]:
         return [_labels(split) for split in dataset.splits]
@@ -30,7 +30,7 @@ class Coco:
         for split, frames in groupby(dataset.annotated(), lambda frame: frame[0].split):
             with dataset.text(_labels(split)) as file:
                 file.write(json.dumps(head).removesuffix("}"))
-                _write_list(file, "images", (_image(p) for p in dataset.pictures if p.split == split))
+                _write_list(file, "images", (_image(p) for p in dataset.images if p.split == split))
                 _write_list(file, "annotations", _annotations(frames, class_ids, ids))
                 file.write("}\n")
 
@@ -45,26 +45,26 @@ def _write_list(file: TextIO, key: str, items: Iterable[dict[str, Any]]) -> None
     file.write("]")
 
 
-def _image(picture: Picture) -> dict[str, Any]:
+def _image(image: ExportedImage) -> dict[str, Any]:
     return {
-        "id": picture.id,
-        "file_name": f"{picture.stem}.jpg",
-        "width": picture.width,
-        "height": picture.height,
-        "sequence": picture.sequence,
-        "frame": picture.frame,
+        "id": image.id,
+        "file_name": f"{image.stem}.jpg",
+        "width": image.width,
+        "height": image.height,
+        "sequence": image.sequence,
+        "frame": image.frame,
     }
 
 
 def _annotations(
-    frames: Iterable[tuple[Picture, list[Annotation]]], class_ids: dict[str, int], ids: Iterator[int]
+    frames: Iterable[tuple[ExportedImage, list[ExportedBox]]], class_ids: dict[str, int], ids: Iterator[int]
 ) -> Iterator[dict[str, Any]]:
-    for picture, boxes in frames:
+    for image, boxes in frames:
         for box in boxes:
             width, height = round(box.x2 - box.x1, 2), round(box.y2 - box.y1, 2)
             annotation = {
                 "id": next(ids),
-                "image_id": picture.id,
+                "image_id": image.id,
                 "category_id": class_ids[box.category],
                 "bbox": [box.x1, box.y1, width, height],
                 "area": round(width * height, 2),

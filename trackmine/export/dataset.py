@@ -1,24 +1,24 @@
-"""What every format is written from."""
+"""The images and boxes of an export, and the protocol of the formats that write them."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, Protocol, TextIO
 
 import duckdb
 
-from trackmine.export.plan import BOXES_SQL
+from trackmine.export.frame_choice import BOXES_SQL
 from trackmine.files import Location
 from trackmine.store.run import select
 
 _MAX_SLUG = 80
 
 
-class Picture(NamedTuple):
+class ExportedImage(NamedTuple):
     split: str
     sequence: str
     slug: str
@@ -38,7 +38,7 @@ class Picture(NamedTuple):
         return f"{self.slug}_{self.frame:06}"
 
 
-class Annotation(NamedTuple):
+class ExportedBox(NamedTuple):
     number: int
     track_id: str
     category: str
@@ -58,36 +58,37 @@ class Dataset:
     connection: duckdb.DuckDBPyConnection
     root: Location
     classes: list[str]
-    pictures: list[Picture]
+    images: list[ExportedImage]
     """In the order of split, sequence and frame."""
     masks: bool
 
     @property
     def splits(self) -> list[str]:
-        return sorted({picture.split for picture in self.pictures})
+        return sorted({image.split for image in self.images})
 
-    def clips(self) -> dict[tuple[str, str], list[Picture]]:
-        """The pictures of each split and slug."""
-        return {key: list(own) for key, own in groupby(self.pictures, lambda picture: (picture.split, picture.slug))}
+    def clips(self) -> dict[tuple[str, str], list[ExportedImage]]:
+        """Group the images by split and slug."""
+        return {key: list(own) for key, own in groupby(self.images, lambda image: (image.split, image.slug))}
 
-    def annotated(self) -> Iterator[tuple[Picture, list[Annotation]]]:
-        """Each picture, in order, with every exported track that it shows."""
+    def annotated(self, only: Sequence[ExportedImage] = ()) -> Iterator[tuple[ExportedImage, list[ExportedBox]]]:
+        """Yield each image, or `only` some, in order, with every exported track that it shows."""
+        frames = f"(FROM planned WHERE id IN {[image.id for image in only]})" if only else "planned"
         answer = select(
             self.connection,
             f"""
             SELECT id, number, track_id, category, round(score::DOUBLE, 3), doubtful,
                 round(COLUMNS('^[xy][12]$')::DOUBLE, 2), {"mask" if self.masks else "NULL"}
-            FROM ({BOXES_SQL.format(frames="planned")}) ORDER BY id, number
+            FROM ({BOXES_SQL.format(frames=frames)}) ORDER BY id, number
             """,
         )
         rows = (row for batch in answer for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
         row = next(rows, None)
-        for picture in self.pictures:
+        for image in only or self.images:
             annotations = []
-            while row and row[0] == picture.id:
-                annotations.append(Annotation._make(row[1:]))
+            while row and row[0] == image.id:
+                annotations.append(ExportedBox._make(row[1:]))
                 row = next(rows, None)
-            yield picture, annotations
+            yield image, annotations
 
     @contextmanager
     def text(self, path: str) -> Iterator[TextIO]:
@@ -99,7 +100,21 @@ class Dataset:
             file.writelines(f"{line}\n" for line in lines)
 
 
-def list_pictures(connection: duckdb.DuckDBPyConnection) -> list[Picture]:
+class LabelFormat(Protocol):
+    consecutive: bool
+    """Whether it is for trackers, and so needs every frame."""
+    marks_doubt: bool
+    """Whether it can mark a box to be ignored."""
+
+    def image_path(self, image: ExportedImage) -> str: ...
+
+    def label_paths(self, dataset: Dataset) -> list[str]:
+        """List every file that `write_labels` writes."""
+
+    def write_labels(self, dataset: Dataset) -> None: ...
+
+
+def list_images(connection: duckdb.DuckDBPyConnection) -> list[ExportedImage]:
     slug = slugs(name for (name,) in connection.sql("SELECT sequence FROM sequences").fetchall())
     rows = connection.sql(
         """
@@ -108,11 +123,11 @@ def list_pictures(connection: duckdb.DuckDBPyConnection) -> list[Picture]:
         FROM planned ORDER BY id
         """
     )
-    return [Picture(split, sequence, slug[sequence], *rest) for split, sequence, *rest in rows.fetchall()]
+    return [ExportedImage(split, sequence, slug[sequence], *rest) for split, sequence, *rest in rows.fetchall()]
 
 
 def slugs(names: Iterable[str]) -> dict[str, str]:
-    """A plain file name for each name. They differ even on a disk that ignores letter case."""
+    """Give each name a plain file name. They differ even on a disk that ignores letter case."""
     found = {}
     used: Counter[str] = Counter()
     for name in sorted(names):

@@ -12,7 +12,7 @@ SHARE_TOLERANCE = 1.5
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SplitCandidate:
     """A sequence with tracks to export."""
 
     name: str
@@ -22,28 +22,30 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Cut:
+class TimeCut:
     """A sequence trains on `time < train_end`, and validates on `time >= val_start`."""
 
     train_end: float = np.inf
     val_start: float = np.inf
 
 
-def split_sequences(candidates: list[Candidate], settings: ExportSettings) -> tuple[str, dict[str, Cut]]:
+def split_sequences(candidates: list[SplitCandidate], settings: ExportSettings) -> tuple[str, dict[str, TimeCut]]:
     """The way in which the frames were split, and the cut of each sequence."""
     if settings.split == "none":
-        return "none", {candidate.name: Cut() for candidate in candidates}
+        return "none", {candidate.name: TimeCut() for candidate in candidates}
     if settings.split != "time":
         held_out = _hold_out(candidates, settings.val_share, keep_classes=settings.split == "auto")
         if settings.split == "sequence" and not held_out:
             raise TrackmineError(f"only {candidates[0].name} has tracks to export; use --split time")
         share = sum(len(c.times) for c in candidates if c.name in held_out) / sum(len(c.times) for c in candidates)
         if settings.split == "sequence" or 1 / SHARE_TOLERANCE <= share / settings.val_share <= SHARE_TOLERANCE:
-            return "sequence", {c.name: Cut(-np.inf, -np.inf) if c.name in held_out else Cut() for c in candidates}
+            return "sequence", {
+                c.name: TimeCut(-np.inf, -np.inf) if c.name in held_out else TimeCut() for c in candidates
+            }
     return "time", {candidate.name: _cut_in_time(candidate.times, settings) for candidate in candidates}
 
 
-def _hold_out(candidates: list[Candidate], share: float, keep_classes: bool) -> set[str]:
+def _hold_out(candidates: list[SplitCandidate], share: float, keep_classes: bool) -> set[str]:
     """Whole sequences that hold about `share` of the frames, from the last name back, and never all of them."""
     wanted = share * sum(len(candidate.times) for candidate in candidates)
     trained = {
@@ -61,9 +63,9 @@ def _hold_out(candidates: list[Candidate], share: float, keep_classes: bool) -> 
     return held_out
 
 
-def _cut_in_time(times: np.ndarray, settings: ExportSettings) -> Cut:
+def _cut_in_time(times: np.ndarray, settings: ExportSettings) -> TimeCut:
     """The last frames validate. A sequence trains whole if the gap would leave it too little to train on."""
     held_out = max(1, round(settings.val_share * len(times)))
-    cut = Cut(times[-held_out] - settings.gap, times[-held_out])
+    cut = TimeCut(times[-held_out] - settings.gap, times[-held_out])
     enough = min(held_out, (len(times) - held_out) / 2)
-    return cut if (times < cut.train_end).sum() >= max(enough, 1) else Cut()
+    return cut if (times < cut.train_end).sum() >= max(enough, 1) else TimeCut()

@@ -1,4 +1,4 @@
-"""The exported frames, read again from their recordings."""
+"""Reads the exported frames again from their recordings, and writes them as images."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from trackmine.errors import TrackmineError
-from trackmine.export.dataset import Picture
+from trackmine.export.dataset import ExportedImage
 from trackmine.files import Location
 from trackmine.schemas.recordings import Sequence
 from trackmine.sources.read import fetch_frames
@@ -19,23 +19,23 @@ _ENCODINGS = {"jpg": ("JPEG", {"quality": 95}), "png": ("PNG", {"compress_level"
 _WRITERS = 4  # they encode and wait on storage while the next frame is decoded
 
 
-def check_recordings(recordings: dict[str, Sequence], pictures: list[Picture]) -> None:
+def check_recordings(recordings: dict[str, Sequence], images: list[ExportedImage]) -> None:
     """Fail before anything is written if a recording has moved or changed."""
-    for name, locator in {picture.sequence: picture.locator for picture in reversed(pictures)}.items():
+    for name, locator in {image.sequence: image.locator for image in reversed(images)}.items():
         with _explained():
             list(fetch_frames(recordings[name], [locator]))
 
 
 def write_images(
-    recordings: dict[str, Sequence], pictures: list[Picture], place: Callable[[Picture], Location]
+    recordings: dict[str, Sequence], images: list[ExportedImage], place: Callable[[ExportedImage], Location]
 ) -> Iterator[None]:
-    """Write each picture at full size, and yield once for each."""
+    """Write each image at full size, and yield once for each."""
     pending: deque[Future[None]] = deque()
     with ThreadPoolExecutor(_WRITERS) as pool, _explained():
-        for name, group in groupby(sorted(pictures, key=lambda p: (p.sequence, p.frame)), lambda p: p.sequence):
+        for name, group in groupby(sorted(images, key=lambda p: (p.sequence, p.frame)), lambda p: p.sequence):
             own = list(group)
-            for picture, frame in zip(own, fetch_frames(recordings[name], [p.locator for p in own]), strict=True):
-                pending.append(pool.submit(_save, frame.read((picture.width, picture.height)), place(picture)))
+            for image, frame in zip(own, fetch_frames(recordings[name], [p.locator for p in own]), strict=True):
+                pending.append(pool.submit(_save, frame.read((image.width, image.height)), place(image)))
                 if len(pending) > _WRITERS:
                     pending.popleft().result()
                 yield
