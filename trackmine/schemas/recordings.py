@@ -44,6 +44,8 @@ class Sequence(Record):
     """Seconds from the first frame to the end of the last."""
     expected_frames: int
     """For progress only: a video's true count is known once it is decoded."""
+    slowdown: float = 1.0
+    """How many times slower than video a time-lapse runs. Every setting in seconds is stretched by it."""
     start_time: datetime | None = None
     calibration: Calibration | None = None
     partner: "Sequence | None" = None
@@ -79,3 +81,15 @@ class Problem(Record):
 
     uri: str
     cause: str
+
+
+class PassedOver(Record):
+    """Files, or topics of a bag, that are not footage. Leaving them out is no failure."""
+
+    uri: str
+    """The file, or the folder that holds them."""
+    what: str
+    """In the singular, such as `depth map` or `.txt file`. The summary counts by it."""
+    count: int = 1
+    names: tuple[str, ...] = ()
+    """Those that the summary should name, such as topics."""

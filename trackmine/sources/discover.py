@@ -2,38 +2,53 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
 from glob import has_magic
 from pathlib import PurePosixPath
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.schemas.recordings import Problem, Sequence
+from trackmine.schemas.recordings import PassedOver, Problem, Sequence
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.ignore_masks import find_mask, pack_mask, read_mask
 from trackmine.sources.images.decoding import tried_apart
 from trackmine.sources.images.folders import is_frame
-from trackmine.sources.listing import VIDEO_SUFFIXES, is_folder, is_mask, suffix
+from trackmine.sources.kinds import Found
+from trackmine.sources.listing import is_folder, is_mask, real_path
 from trackmine.sources.patterns import expand
 from trackmine.sources.prober import Prober
-from trackmine.sources.registry import open_source
+from trackmine.sources.registry import kind_for_file, open_source
 from trackmine.sources.source import Unusable, frame_size
 from trackmine.sources.stereo_rig.pairs import join_rigs
-from trackmine.sources.video.probe import describe_video
-from trackmine.sources.walk import Found, Walk, real_path
+from trackmine.sources.walk import Walk
 
 _WANTED = "give a video, a folder of images, a KITTI drive or split, a RobotCar traversal, or a folder of these"
 _NAMED_PROBLEMS = 5
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What the inputs hold."""
+
+    sequences: list[Sequence]
+    problems: list[Problem]
+    passed_over: list[PassedOver]
+
+
 def find_sequences(
     inputs: list[str], settings: SourceSettings, exclude: Location | None = None
 ) -> tuple[list[Sequence], list[Problem]]:
-    """The distinct recordings in the inputs, and the files among them that cannot be used.
+    """The distinct recordings in the inputs, and the files among them that cannot be used."""
+    survey = survey_inputs(inputs, settings, exclude)
+    return survey.sequences, survey.problems
+
+
+def survey_inputs(inputs: list[str], settings: SourceSettings, exclude: Location | None = None) -> Survey:
+    """Sort the inputs into distinct recordings, files that cannot be used, and files that are not footage.
 
     `exclude` is the output folder. It is an error if an input is missing or empty, or if nothing can be used.
     """
-    mask, models, right_input, _ = (
+    mask, _, right_input, _ = (
         _existing(getattr(settings, name), name)
         for name in ("ignore_mask", "camera_models", "stereo_right", "stereo_calibration")
     )
@@ -41,8 +56,9 @@ def find_sequences(
         if mask:
             read_mask(mask)
         excluded = {real_path(where) for where in (exclude, mask) if where}
-        walk = Walk(settings.fps, models, excluded, partial(prober.call, describe_video))
+        walk = Walk(settings, excluded, prober)
         found = list(_search(inputs, walk))
+        passed_over = list(dict.fromkeys(item for item in found if isinstance(item, PassedOver)))
         right = _right_camera(right_input, walk) if right_input else None
         found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
         found = [*_problems(found), *(_with_mask(sequence, mask) for sequence in _distinct(_sequences(found)))]
@@ -52,8 +68,23 @@ def find_sequences(
     if not sequences:
         named = [f"{problem.uri}: {problem.cause}" for problem in problems[:_NAMED_PROBLEMS]]
         more = [f"and {len(problems) - len(named)} more"] if len(problems) > len(named) else []
-        raise TrackmineError("\n".join(named + more) or f"there is nothing to mine; {_WANTED}")
-    return _named_apart(sequences), problems
+        raise TrackmineError("\n".join(named + more) or _nothing_to_mine(", ".join(inputs), passed_over))
+    return Survey(_named_apart(sequences), problems, passed_over)
+
+
+def count_passed_over(passed_over: list[PassedOver]) -> str:
+    """Such as `12 depth maps, 1 depth topic (/camera/depth), 3 .txt files`."""
+    counts, names = Counter[str](), defaultdict[str, dict[str, None]](dict)
+    for item in passed_over:
+        counts[item.what] += item.count
+        names[item.what] |= dict.fromkeys(item.names)
+    named = {what: f" ({', '.join(each)})" if each else "" for what, each in names.items()}
+    return ", ".join(f"{count:,} {what}{'s' * (count != 1)}{named[what]}" for what, count in counts.most_common())
+
+
+def _nothing_to_mine(text: str, passed_over: list[PassedOver]) -> str:
+    only = f", only what is not footage: {count_passed_over(passed_over)}" if passed_over else ""
+    return f"{text} holds nothing to mine{only}; {_WANTED}"
 
 
 def _existing(text: str | None, setting: str) -> Location | None:
@@ -78,9 +109,9 @@ def _search(inputs: list[str], walk: Walk) -> Iterator[Found]:
             if is_frame(where.name) and real_path(where) not in walk.excluded:
                 loose[where.parent].add(where.name)
             elif not (is_frame(where.name) or is_mask(where.name)):
-                yield walk.video(where)
+                yield from walk.file(where)
         if not holds_something:
-            raise TrackmineError(f"{text} holds nothing to mine; {_WANTED}")
+            raise TrackmineError(_nothing_to_mine(text, []))
     for folder, names in loose.items():
         yield walk.frames(folder, names)
 
@@ -97,18 +128,17 @@ def _resolve(text: str, walk: Walk) -> list[Location]:
     return [
         match
         for match in matches
-        if match.parent not in outputs
-        and (is_frame(match.name) or suffix(match.name) in VIDEO_SUFFIXES or is_folder(match))
+        if match.parent not in outputs and (is_frame(match.name) or kind_for_file(match.name) or is_folder(match))
     ]
 
 
 def _right_camera(where: Location, walk: Walk) -> Sequence:
-    first, *others = _search([where.uri], walk)
-    if isinstance(first, Problem):
-        raise Unusable(Location(first.uri), first.cause)
-    if others:
-        raise TrackmineError(f"--stereo-right: {where} holds several recordings; give one video or folder of images")
-    return first
+    found = list(_search([where.uri], walk))
+    for problem in _problems(found):
+        raise Unusable(Location(problem.uri), problem.cause)
+    if len(sequences := _sequences(found)) != 1:
+        raise TrackmineError(f"--stereo-right: {where} holds {len(sequences)} recordings; give one video or folder")
+    return sequences[0]
 
 
 def _with_mask(sequence: Sequence, fallback: Location | None) -> Found:

@@ -10,10 +10,6 @@ from trackmine.files import Location
 from trackmine.sources.source import Unusable
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "ppm", "pgm"})
-VIDEO_SUFFIXES = frozenset(
-    {"mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "wmv", "flv", "mpg", "mpeg", "m2v", "vob", "ts", "mts", "m2ts"}
-    | {"h264", "264", "h265", "265", "hevc"}
-)
 MASK_NAME = "ignore.png"
 _SYSTEM_NAMES = frozenset({"__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir", "#recycle"})
 _DIGITS = re.compile(r"([0-9]+)")
@@ -75,6 +71,10 @@ def _local_entry(entry: os.DirEntry[str]) -> Entry:
 
 def first_present(places: Iterable[Location]) -> Location | None:
     return next((place for place in places if place.exists()), None)
+
+
+def real_path(where: Location) -> str:
+    return os.path.realpath(where.path) if where.is_local else where.uri
 
 
 def is_folder(location: Location) -> bool:

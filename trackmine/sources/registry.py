@@ -1,27 +1,37 @@
-"""Opens a sequence as the source of its kind."""
-
-from collections.abc import Callable
+"""The kinds of recording: how each is recognised, and how it is opened."""
 
 from trackmine.schemas.recordings import Sequence
-from trackmine.sources.images.folders import open_folder, open_image
-from trackmine.sources.kitti.drives import open_kitti
-from trackmine.sources.robotcar.traversals import open_robotcar
+from trackmine.sources.images import folders
+from trackmine.sources.kinds import SourceKind
+from trackmine.sources.kitti import drives
+from trackmine.sources.robotcar import traversals
 from trackmine.sources.source import Source
 from trackmine.sources.stereo_rig.side_by_side import Rig
+from trackmine.sources.video import probe
 from trackmine.sources.video.reader import Video
 
-_OPENERS: dict[str, Callable[[Sequence], Source]] = {
-    "image": open_image,
-    "images": open_folder,
-    "kitti-raw": open_kitti,
-    "kitti-tracking": open_kitti,
-    "robotcar": open_robotcar,
-    "video": Video,
+# By `Sequence.kind`. A folder is offered to them in this order, so the data sets come before plain images.
+KINDS = {
+    "kitti-raw": SourceKind(drives.open_kitti, drives.find_drive, file_per_frame=True),
+    "kitti-tracking": SourceKind(drives.open_kitti, drives.find_tracking_sequence, file_per_frame=True),
+    "robotcar": SourceKind(traversals.open_robotcar, traversals.find_traversal, file_per_frame=True),
+    "images": SourceKind(folders.open_folder, folders.find_frames, file_per_frame=True, plain=True),
+    "image": SourceKind(folders.open_image, file_per_frame=True, plain=True),
+    "video": SourceKind(Video, in_file=probe.find_video, endings=probe.ENDINGS, plain=True),
 }
+
+
+def kind_of(sequence: Sequence) -> SourceKind:
+    return KINDS[sequence.kind]
+
+
+def kind_for_file(name: str) -> SourceKind | None:
+    """The kind that claims files with this name's ending."""
+    return next((kind for kind in KINDS.values() if name.lower().endswith(kind.endings)), None)
 
 
 def open_source(sequence: Sequence) -> Source:
     if sequence.partner:
         left = sequence.model_copy(update={"partner": None, "fingerprint": sequence.layout["left_fingerprint"]})
         return Rig(sequence, open_source(left), open_source(sequence.partner))
-    return _OPENERS[sequence.kind](sequence)
+    return kind_of(sequence).open(sequence)

@@ -66,6 +66,10 @@ class Frame:
     """The width of a stored pixel over its height."""
     ignore: np.ndarray | None = None
     """True where nothing is to be mined. It covers the whole frame, at any resolution."""
+    file: str | None = None
+    """The name of the image file that is this frame. None where one file holds many frames."""
+    stamp: int | None = None
+    """Nanoseconds on the sensor's own clock: a ROS message's header stamp."""
 
 
 class Source(Protocol):

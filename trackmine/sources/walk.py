@@ -1,31 +1,28 @@
-"""Recognises the recordings under a folder by their layout."""
+"""Walks a folder, and offers what it holds to each kind of recording."""
 
 import json
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 from trackmine.files import Location
-from trackmine.schemas.recordings import Problem, Sequence
+from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.images import folders as images
-from trackmine.sources.kitti import drives as kitti
-from trackmine.sources.listing import VIDEO_SUFFIXES, Entry, list_folder, natural_key, suffix
-from trackmine.sources.robotcar import traversals as robotcar
+from trackmine.sources.kinds import Found, SourceKind, attempt, attempt_each
+from trackmine.sources.listing import Entry, list_folder, natural_key, real_path
+from trackmine.sources.prober import Prober
+from trackmine.sources.registry import KINDS, kind_for_file
 from trackmine.sources.source import Unusable
-
-Found = Sequence | Problem
 
 
 @dataclass
 class Walk:
     """A walk over the inputs of one call."""
 
-    fps: float
-    camera_models: Location | None
+    settings: SourceSettings
     excluded: set[str]
     """The real paths of the output folder and of the ignore mask, which are not recordings."""
-    describe_video: Callable[[Location], Sequence]
+    prober: Prober
     _open: set[str] = field(default_factory=set)
 
     def folder(self, folder: Location) -> Iterator[Found]:
@@ -39,15 +36,17 @@ class Walk:
             yield fault.problem
         self._open.remove(real)
 
-    def video(self, file: Location) -> Found:
-        return _attempt(file, lambda: self.describe_video(file))
+    def file(self, file: Location) -> list[Found]:
+        """What a file holds. One whose name no kind claims is tried as a video."""
+        return self._describe(file, kind_for_file(file.name) or KINDS["video"])
 
     def frames(self, folder: Location, names: set[str]) -> Found:
         """Some of a folder's images, as one sequence."""
         if len(names) == 1:
             file = folder / min(names)
-            return _attempt(file, lambda: images.describe_image(file, self.fps))
-        return self._images(folder, images.frame_files(list_folder(folder)), names)
+            return attempt(file, lambda: images.describe_image(file, self.settings.fps))
+        files = images.frame_files(list_folder(folder))
+        return attempt(folder, lambda: images.describe_folder(folder, files, names, self.settings.fps))
 
     def is_output(self, where: Location, within: Location) -> bool:
         """Whether it lies in a run, looking no higher than a folder."""
@@ -60,40 +59,22 @@ class Walk:
     def _recognise(self, folder: Location, entries: list[Entry]) -> Iterator[Found]:
         if any(entry.name == "manifest.json" for entry in entries) and _is_run(folder):
             return
-        if kitti.is_drive(folder, entries):
-            yield _attempt(folder, lambda: kitti.describe_drive(folder))
-        elif kitti.is_tracking_sequence(folder):
-            yield _attempt(folder, lambda: kitti.describe_tracking_sequence(folder))
-        elif found := robotcar.find_views(folder, entries):
-            for view in found[1]:
-                yield _attempt(folder, partial(robotcar.describe_view, found[0], view, self.camera_models))
-        else:
-            files, real = images.frame_files(entries), real_path(folder)
-            skipped = {Location(path).name for path in self.excluded if Location(path).parent.uri == real}
-            if names := {file.name for file in files} - skipped:
-                yield self._images(folder, files, names)
-            others = [entry for entry in entries if entry.is_folder or suffix(entry.name) in VIDEO_SUFFIXES]
-            for entry in sorted(others, key=lambda entry: natural_key(entry.name)):
-                yield from self.folder(folder / entry.name) if entry.is_folder else [self.video(folder / entry.name)]
+        for kind in KINDS.values():
+            if kind.in_folder and (claim := kind.in_folder(folder, entries, self.settings)):
+                yield from claim.found
+                if claim.names is None:
+                    return
+                entries = [entry for entry in entries if entry.name not in claim.names]
+        for entry in sorted(entries, key=lambda entry: natural_key(entry.name)):
+            if entry.is_folder:
+                yield from self.folder(folder / entry.name)
+            elif kind_for_file(entry.name):
+                yield from self.file(folder / entry.name)
 
-    def _images(self, folder: Location, files: list[Entry], names: set[str]) -> Found:
-        return _attempt(folder, lambda: images.describe_folder(folder, files, names, self.fps))
-
-
-def real_path(where: Location) -> str:
-    return os.path.realpath(where.path) if where.is_local else where.uri
-
-
-def _attempt(where: Location, describe: Callable[[], Sequence]) -> Found:
-    try:
-        where.uri.encode()
-        return describe()
-    except UnicodeEncodeError:
-        return Problem(uri=where.uri.encode(errors="replace").decode(), cause="has a name that is not UTF-8; rename it")
-    except Unusable as fault:
-        return fault.problem
-    except OSError as error:
-        return Problem(uri=where.uri, cause=f"cannot be read: {error}")
+    def _describe(self, file: Location, kind: SourceKind) -> list[Found]:
+        assert kind.in_file
+        describe = partial(kind.in_file, settings=self.settings)
+        return attempt_each(file, lambda: self.prober.call(describe, file))
 
 
 def _is_run(folder: Location) -> bool:

@@ -5,9 +5,11 @@ from typing import Any
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Sequence
+from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.images.decoding import read_picture
 from trackmine.sources.images.stills import Still, Stills
-from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, is_mask, list_folder, natural_key, stem, suffix
+from trackmine.sources.kinds import Claim, attempt
+from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, is_mask, list_folder, natural_key, real_path, stem, suffix
 
 
 def is_frame(name: str) -> bool:
@@ -18,6 +20,17 @@ def frame_files(entries: list[Entry]) -> list[Entry]:
     """In natural order."""
     images = [entry for entry in entries if is_frame(entry.name) and not entry.is_folder]
     return sorted(images, key=lambda entry: natural_key(entry.name))
+
+
+def find_frames(folder: Location, entries: list[Entry], settings: SourceSettings) -> Claim | None:
+    if not (files := frame_files(entries)):
+        return None
+    names = {file.name for file in files}
+    mask = Location(real_path(Location.of(settings.ignore_mask))) if settings.ignore_mask else None
+    chosen = names - {mask.name} if mask and mask.parent.uri == real_path(folder) else names
+    return Claim(
+        [attempt(folder, lambda: describe_folder(folder, files, chosen, settings.fps))] if chosen else [], names
+    )
 
 
 def describe_folder(folder: Location, files: list[Entry], chosen: set[str], fps: float) -> Sequence:

@@ -123,7 +123,8 @@ class Stills:
             yield fault.problem
         height, width = left.shape[:2]
         read, ignore = partial(as_rgb, left), self.ignore((width, height))
-        yield Frame(still.number, still.time, width, height, self.locator(still), read, read_pair, pose, ignore=ignore)
+        facts = still.number, still.time, width, height, self.locator(still)
+        yield Frame(*facts, read, read_pair, pose, ignore=ignore, file=still.left.name)
 
     def _pair(self, still: Still, left: np.ndarray) -> partial[tuple[np.ndarray, np.ndarray]] | None:
         if not (self.right and still.right):

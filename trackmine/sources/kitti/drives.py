@@ -12,8 +12,10 @@ import numpy as np
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Calibration, Sequence
+from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.images.decoding import open_picture
 from trackmine.sources.images.stills import Still, Stills
+from trackmine.sources.kinds import Claim, attempt
 from trackmine.sources.kitti.text_files import FRAME_RATE, CalibrationFile, imu_pose, parse_oxts, read_timestamps
 from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, first_present, list_folder, read_lines, stem, suffix
 from trackmine.sources.source import Unusable
@@ -24,13 +26,17 @@ _UNRECTIFIED_SIZE = (1392, 512)
 _NO_CALIBRATION = "has no {}, so it is mined without 3D; unpack KITTI's calibration files beside it"
 
 
-def is_drive(folder: Location, entries: list[Entry]) -> bool:
+def find_drive(folder: Location, entries: list[Entry], settings: SourceSettings) -> Claim | None:
     cameras = [entry.name for entry in entries if re.fullmatch("image_0[0-3]", entry.name)]
-    return any((folder / camera / "data").exists() for camera in cameras)
+    if any((folder / camera / "data").exists() for camera in cameras):
+        return Claim([attempt(folder, lambda: describe_drive(folder))])
+    return None
 
 
-def is_tracking_sequence(folder: Location) -> bool:
-    return folder.parent.name in ("image_02", "image_03") and bool(re.fullmatch("[0-9]{4}", folder.name))
+def find_tracking_sequence(folder: Location, entries: list[Entry], settings: SourceSettings) -> Claim | None:
+    if folder.parent.name in ("image_02", "image_03") and re.fullmatch("[0-9]{4}", folder.name):
+        return Claim([attempt(folder, lambda: describe_tracking_sequence(folder))])
+    return None
 
 
 def describe_drive(drive: Location) -> Sequence:

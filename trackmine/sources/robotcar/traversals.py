@@ -2,12 +2,15 @@
 
 import re
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Calibration, Sequence
+from trackmine.schemas.settings.sources import SourceSettings
+from trackmine.sources.kinds import Claim, attempt
 from trackmine.sources.listing import Entry, first_present
 from trackmine.sources.robotcar.metadata import CameraModel, read_model, read_numbers, read_table, transforms
 from trackmine.sources.robotcar.raw_frames import RobotCarFrames, list_frames, stamped_files
@@ -29,7 +32,14 @@ View = dict[str, str]
 """The name of the camera model of each camera's folder, left first."""
 
 
-def find_views(folder: Location, entries: list[Entry]) -> tuple[Location, list[View]] | None:
+def find_traversal(folder: Location, entries: list[Entry], settings: SourceSettings) -> Claim | None:
+    if not (found := _find_views(folder, entries)):
+        return None
+    models = Location.of(settings.camera_models) if settings.camera_models else None
+    return Claim([attempt(folder, partial(describe_view, found[0], view, models)) for view in found[1]])
+
+
+def _find_views(folder: Location, entries: list[Entry]) -> tuple[Location, list[View]] | None:
     """The traversal and its views, if the folder is a traversal or one of its cameras."""
     if any(entry.name in _SENSORS and _has_sensor(folder, entry.name) for entry in entries):
         return folder, [view for sensor in _SENSORS for view in _views(folder, sensor)[:1]]

@@ -8,13 +8,12 @@ from trackmine.files import Location
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.digests import digest
-from trackmine.sources.images.folders import open_folder
+from trackmine.sources.images.stills import Stills
 from trackmine.sources.listing import first_present, stem
-from trackmine.sources.registry import open_source
+from trackmine.sources.registry import kind_of, open_source
 from trackmine.sources.source import Unusable, frame_size
 from trackmine.sources.stereo_rig.calibration import read_rig
 
-_KINDS = ("video", "images", "image")
 _SUFFIXES = ("yml", "yaml", "xml", "json")
 _LEFT = re.compile("left(?!.*left)", re.IGNORECASE)
 _MAX_LENGTH_DIFFERENCE = 0.5  # seconds
@@ -48,13 +47,13 @@ def join_rigs(
 
 def _given_pair(sequences: list[Sequence], right: Sequence) -> dict[str, Sequence]:
     lefts = {sequence.uri: sequence for sequence in sequences if sequence.uri != right.uri}
-    if len(lefts) != 1 or any(sequence.kind not in _KINDS for sequence in (right, *lefts.values())):
+    if len(lefts) != 1 or any(not kind_of(sequence).plain for sequence in (right, *lefts.values())):
         raise TrackmineError("--stereo-right needs exactly one input, the left camera's video or folder of images")
     return dict.fromkeys(lefts, right)
 
 
 def _named_pairs(sequences: list[Sequence]) -> dict[str, Sequence]:
-    plain = {sequence.uri.lower(): sequence for sequence in sequences if sequence.kind in _KINDS}
+    plain = {sequence.uri.lower(): sequence for sequence in sequences if kind_of(sequence).plain}
     pairs = {}
     for uri, left in plain.items():
         partner = plain.get(_LEFT.sub("right", uri))
@@ -76,12 +75,13 @@ def _calibration_beside(left: Location) -> list[Location]:
 
 def _join(left: Sequence, right: Sequence, files: list[Location], baseline: float | None) -> Sequence:
     where, other = Location(left.uri), Location(right.uri)
-    size, right_size = frame_size(open_source(left), where), frame_size(open_source(right), other)
+    lefts, rights = open_source(left), open_source(right)
+    size, right_size = frame_size(lefts, where), frame_size(rights, other)
     if size != right_size:
         sizes = f"has frames of {size[0]}×{size[1]} and {other.name} of {right_size[0]}×{right_size[1]}"
         raise Unusable(where, f"{sizes}; a rig's cameras must match")
-    if left.kind == right.kind == "images":
-        _check_folders(left, right)
+    if isinstance(lefts, Stills) and isinstance(rights, Stills):
+        _check_folders(lefts, rights)
     calibration, right_lens = read_rig(files, size, baseline)
     notes = [f"is a stereo rig with {other.name}, {calibration.baseline:.3f} m to its right"]
     if abs(left.duration - right.duration) > _MAX_LENGTH_DIFFERENCE:
@@ -99,14 +99,13 @@ def _join(left: Sequence, right: Sequence, files: list[Location], baseline: floa
     return left.model_copy(update=changes)
 
 
-def _check_folders(left: Sequence, right: Sequence) -> None:
-    """Frames are paired in order, so one that is missing would shift all the later ones."""
+def _check_folders(left: Stills, right: Stills) -> None:
+    """Refuse folders whose frames differ: they are paired in order, so a missing one would shift the later ones."""
     lefts, rights = (
-        {re.sub("left|right", "", stem(still.left.name).lower()) for still in open_folder(side).stills}
-        for side in (left, right)
+        {re.sub("left|right", "", stem(side.locator(still)).lower()) for still in side.stills} for side in (left, right)
     )
     mostly_alike = len(lefts & rights) > len(lefts) / 2
-    if left.expected_frames != right.expected_frames or (mostly_alike and lefts != rights):
-        counts = f"has {left.expected_frames} frames and {Location(right.uri).name} has {right.expected_frames}"
+    if len(left.stills) != len(right.stills) or (mostly_alike and lefts != rights):
+        counts = f"has {len(left.stills)} frames and {right.left.name} has {len(right.stills)}"
         lone = f", and {min(lefts ^ rights)} is in only one" if mostly_alike and lefts != rights else ""
-        raise Unusable(Location(left.uri), f"{counts}{lone}; remove the frames that have no partner")
+        raise Unusable(left.left, f"{counts}{lone}; move the frames that have no partner elsewhere")

@@ -58,6 +58,8 @@ class Rig:
     def _rectify(self, left: Frame, right: Frame, size: Size) -> tuple[np.ndarray, np.ndarray]:
         def rectified(frame: Frame, lens: Lens | None) -> np.ndarray:
             grey = cv2.cvtColor(frame.read(size), cv2.COLOR_RGB2GRAY)
+            if lens is None:
+                return grey
             return cv2.remap(grey, *_maps(lens, self._calibration, (left.width, left.height), size), cv2.INTER_LINEAR)
 
         return rectified(left, self._calibration.lens), rectified(right, self._lens)

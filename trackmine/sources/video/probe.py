@@ -9,13 +9,23 @@ from av.container import InputContainer
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Sequence
+from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.digests import sample_file
+from trackmine.sources.kinds import Found
 from trackmine.sources.listing import stem
 from trackmine.sources.source import MAX_VIDEO_SECONDS, Unusable, check_size
 from trackmine.sources.video.extent import measure_video
 from trackmine.sources.video.stream import Decoded, decode, open_video
 
+ENDINGS = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mpeg", ".m2v", ".vob"),
+    *(".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc"),
+)
 _SAMPLED_PIECES = 64
+
+
+def find_video(file: Location, settings: SourceSettings) -> list[Found]:
+    return [describe_video(file)]
 
 
 def identify_video(file: Location) -> str:
