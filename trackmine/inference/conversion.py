@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import operator
-import os
 import tempfile
 import warnings
 from importlib.metadata import version
@@ -12,14 +11,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-import platformdirs
 from filelock import FileLock
 
+from trackmine.inference.cache import cache_folder
 from trackmine.inference.weights import Weights
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("TRACKMINE_CACHE") or platformdirs.user_cache_path("trackmine"))
 
 
 def build(graph: str, weights: Weights) -> Any:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ Arrays = tuple[np.ndarray, ...]
 
 GPU_BATCH_FACTOR = 8
 
+_startup: list[float] = []
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -33,6 +36,10 @@ class Engine:
     """`cpu` is OpenVINO. Anything else is a torch device, such as `cuda:0`."""
     reduced_precision: bool = True
     threads: int = 1
+    remote: Callable[[str, Weights, int], tuple[int, Callable[[Arrays], Arrays]]] | None = field(
+        default=None, compare=False
+    )
+    """Opens a graph in another process: from its name, weights and batch, to that process's batch and a function."""
 
     @classmethod
     def choose(cls, settings: EngineSettings, threads: int = 1) -> Engine:
@@ -68,11 +75,13 @@ class Network:
 
     def __init__(self, graph: str, weights: Weights, engine: Engine, batch: int = 1) -> None:
         self._run: Callable[[Arrays], Arrays]
-        if engine.device == "cpu":
+        if engine.remote:
+            self.batch, self._run = engine.remote(graph, weights, batch)
+        elif engine.device == "cpu":
             self.batch, self._run = batch, _on_openvino(converted(graph, weights), engine)
         else:
             self.batch, self._run = batch * GPU_BATCH_FACTOR, _on_torch(build(graph, weights), engine)
-        self._fixed_batch = engine.device == "cpu"
+        self._fixed_batch = engine.device == "cpu" and not engine.remote
 
     def __call__(self, *inputs: np.ndarray) -> Arrays:
         count, parts = len(inputs[0]), []
@@ -98,6 +107,11 @@ def _on_torch(module: torch.nn.Module, engine: Engine) -> Callable[[Arrays], Arr
     return run
 
 
+def startup_seconds() -> float:
+    """Give the time that this process has spent reading and compiling networks."""
+    return sum(_startup)
+
+
 def has_bf16() -> bool:
     import openvino
 
@@ -116,8 +130,10 @@ def _on_openvino(path: Path, engine: Engine) -> Callable[[Arrays], Arrays]:
 
     @lru_cache(maxsize=1)
     def compiled(shapes: tuple[tuple[int, ...], ...]) -> Any:
-        model = core.read_model(path)
+        started, model = time.perf_counter(), core.read_model(path)
         model.reshape({index: list(shape) for index, shape in enumerate(shapes)})
-        return core.compile_model(model, "CPU", options)
+        ready = core.compile_model(model, "CPU", options)
+        _startup.append(time.perf_counter() - started)
+        return ready
 
     return lambda inputs: compiled(tuple(array.shape for array in inputs))(list(inputs)).to_tuple()

@@ -1,22 +1,28 @@
-"""Finding a model's files, in a folder or on the Hugging Face hub."""
+"""A model's files, from a folder, a bucket or the Hugging Face hub."""
 
 import hashlib
 import json
-import logging
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from trackmine.errors import TrackmineError
+from trackmine.errors import TrackmineError, first_line
+from trackmine.files import Location
+from trackmine.inference.downloads import from_bucket, from_hub, model_files
 from trackmine.schemas.manifest import ModelVersion
 
-_FILES = ["*.json", "*.safetensors"]  # never a pickle
+TRANSFORMERS_FILES = ("config.json", "preprocessor_config.json", "model*.safetensors*")
 
 # The commits with which the documented figures were measured.
 TESTED_REVISIONS = {
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "timm/mobilenetv3_large_100.ra_in1k": "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "timm/mobilenetv4_conv_small.e2400_r224_in1k": "331fb803779522b685cf942e15f914fb6741c1eb",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
 
@@ -34,6 +40,11 @@ class Weights:
         except (OSError, ValueError) as error:
             raise TrackmineError(f"cannot load the model {self.version.id}: {name}: {error}") from None
 
+    def fingerprint(self, patterns: Sequence[str]) -> str:
+        """Digest the files that match, by name and content, wherever they lie."""
+        names = [name for name in model_files(Location.of(self.folder)) if any(fnmatch(name, p) for p in patterns)]
+        return " ".join(f"{name} {_digest(self.folder / name, 'sha256').hex()}" for name in names)
+
     def load(self, model_class: Any) -> Any:
         """Load with a `transformers` class, refusing a checkpoint that would leave weights at random."""
         from transformers.utils.logging import disable_progress_bar
@@ -42,52 +53,42 @@ class Weights:
         try:
             model, report = model_class.from_pretrained(self.folder, use_safetensors=True, output_loading_info=True)
         except Exception as error:  # each model family fails in its own way
-            reason = str(error).strip().partition("\n")[0]
-            raise TrackmineError(f"cannot load the model {self.version.id}: {reason}") from error
+            raise TrackmineError(f"cannot load the model {self.version.id}: {first_line(error)}") from error
         if missing := sorted(report["missing_keys"]):
             raise TrackmineError(f"cannot load the model {self.version.id}: its weights lack {missing[0]}")
         return model.float().eval().requires_grad_(False)
 
 
-def find_weights(model: str, revision: str | None = None) -> Weights:
-    """The files of a folder or a hub id. The hub is asked only for what is not on disk."""
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        folder = _snapshot(model, revision or TESTED_REVISIONS.get(model))
-        found = Weights(ModelVersion(id=model, revision=folder.name), folder)
+def fetch_weights(model: str, revision: str | None = None) -> Weights:
+    """Get the files of a folder, a folder's URL or a hub id. With `revision`, refuse any other."""
+    if "://" in model:
+        source = Location.of(model)
+        folder = from_bucket(source)
+        version = ModelVersion(id=source.uri, revision=_revision(folder))
+    elif (folder := Path(model).expanduser()).is_dir():
+        version = ModelVersion(id=str(folder.resolve()), revision=_revision(folder))
+    elif folder.is_absolute():
+        raise TrackmineError(f"cannot load the model {model}: it is not a folder on this machine")
     else:
-        found = Weights(ModelVersion(id=str(folder.resolve()), revision=_digest(folder)), folder)
-    if not _has_weights(folder):
+        folder = from_hub(model, revision or TESTED_REVISIONS.get(model))
+        version = ModelVersion(id=model, revision=folder.name)
+    if not any(folder.glob("*.safetensors")):
         raise TrackmineError(f"cannot load the model {model}: it has no .safetensors file")
-    if revision and found.version.revision != revision:
+    if revision and version.revision != revision:
         raise TrackmineError(f"the model {model} has changed since this run began; mine into a new --out")
-    return found
+    return Weights(version, folder)
 
 
-def _has_weights(folder: Path) -> bool:
-    return any(folder.glob("*.safetensors"))
+find_weights = fetch_weights
 
 
-def _digest(folder: Path) -> str:
-    digest = hashlib.sha1()
-    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha1").digest())
-    return digest.hexdigest()
+def _revision(folder: Path) -> str:
+    digests = (_digest(folder / name, "sha1") for name in model_files(Location.of(folder)))
+    return hashlib.sha1(b"".join(digests)).hexdigest()
 
 
-def _snapshot(model: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
-    try:
-        needed = ("config.json", "model.safetensors")
-        cached = [try_to_load_from_cache(model, name, revision=revision) for name in needed]
-        if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
-        logging.getLogger(__name__).info("Downloading %s", model)
-        return Path(snapshot_download(model, revision=revision, allow_patterns=_FILES))
-    except Exception as error:  # the client raises its own errors, and those of its HTTP library
-        reason = str(error).strip().partition("\n")[0]
-        raise TrackmineError(
-            f"cannot load the model {model}: it is not a folder, and the Hugging Face hub did not give it ({reason})"
-        ) from error
+def _digest(file: Path, algorithm: str) -> bytes:
+    if algorithm == "sha256" and re.fullmatch(r"[0-9a-f]{64}", blob := file.resolve().name):
+        return bytes.fromhex(blob)  # the hub's cache names a large file by it
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, algorithm).digest()

@@ -26,7 +26,7 @@ class MaskPredictions:
     """What the decoder gave for N prompts, each in its own window."""
 
     logits: np.ndarray
-    """(N, 4, side, side). Mask 0 is for an unambiguous prompt; 1 to 3 are a point's readings, small to large."""
+    """(N, 4, side, side). Mask 0 is for an unambiguous prompt; 1 to 3 are a point's alternatives, small to large."""
     quality: np.ndarray
     """(N, 4): the IoU that the model expects of each mask."""
     origins: np.ndarray
@@ -34,13 +34,13 @@ class MaskPredictions:
     strides: np.ndarray
     """(N,): pixels to a logit."""
 
-    def mask(self, prompt: int, reading: int, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    def mask(self, prompt: int, mask_index: int, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """One mask over a box of the image, at a size. It is empty outside its window."""
         x, y = sizes(box) / size / self.strides[prompt]
         left, top = (box[:2] - self.origins[prompt]) / self.strides[prompt] + (x / 2 - 0.5, y / 2 - 0.5)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         to_window = np.array([[x, 0, left], [0, y, top]])
-        return cv2.warpAffine(self.logits[prompt, reading], to_window, size, flags=flags, borderValue=-1.0) > 0
+        return cv2.warpAffine(self.logits[prompt, mask_index], to_window, size, flags=flags, borderValue=-1.0) > 0
 
 
 class EncodedImage:
@@ -67,6 +67,10 @@ class EncodedImage:
         levels = np.full(len(points), level)
         return self._decode(self._decoder, np.array([WINDOW, WINDOW]), np.tile(points, 2), _POINT, levels)
 
+    def at_boxes(self, boxes: Boxes) -> MaskPredictions:
+        """Predict masks for boxes that fit the small window. A mask may reach past its box."""
+        return self._decode(self._decoder, np.array([WINDOW, WINDOW]), boxes, _BOX, np.zeros(len(boxes), int))
+
     def in_boxes(self, boxes: Boxes, mask_sizes: Sequence[tuple[int, int]]) -> list[np.ndarray]:
         """The mask of the object in each box, over that box. Large boxes get a wide window, and so a finer level."""
         small, found = sizes(boxes).max(1) <= (WINDOW - 2) * CELL, dict[int, np.ndarray]()
@@ -77,9 +81,9 @@ class EncodedImage:
             if len(rows):
                 needed = np.maximum(sizes(boxes[rows]).max(1) / ((WIDE_WINDOW - 2) * CELL), 1)
                 levels = np.minimum(np.ceil(np.log2(needed)), LEVELS - 1).astype(int)
-                answers = self._decode(decoder, window, boxes[rows], _BOX, levels)
+                predictions = self._decode(decoder, window, boxes[rows], _BOX, levels)
                 for prompt, row in enumerate(rows.tolist()):
-                    found[row] = answers.mask(prompt, 0, boxes[row], mask_sizes[row])
+                    found[row] = predictions.mask(prompt, 0, boxes[row], mask_sizes[row])
         return [found[row] for row in sorted(found)]
 
     def _decode(
