@@ -25,8 +25,17 @@ from trackmine.mining.publishing import publish
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.shards import MODEL_ROLES, Crop, FrameFacts, Keyframe, Piece, ShardPlan, ShardReport, ShardResult
-from trackmine.schemas.tracks import Sighting, Track
+from trackmine.schemas.shards import (
+    MODEL_ROLES,
+    Crop,
+    FrameFacts,
+    Keyframe,
+    ShardPlan,
+    ShardReport,
+    ShardResult,
+    Tracklet,
+)
+from trackmine.schemas.tracks import Detection, Track
 from trackmine.sources.demo import demo_clip
 from trackmine.store.run import Run
 from trackmine.store.work import Work
@@ -34,8 +43,8 @@ from trackmine.tracking.appearance import GRID
 
 FPS, SHARD, LONG_SEQUENCE = 10, 80, 56_000  # frames
 SEQUENCES = 10
-SIGHTED = range(0, gallery.LIFE, 9)  # a track's ages, in frames, at which a model saw it
-CARRIED = 5  # frames
+DETECTED = range(0, gallery.LIFE, 9)  # a track's ages, in frames, at which a model saw it
+PROPAGATED = 5  # frames
 SIZES = {"tenth": 10, "whole": 1}
 QUICK = {"oracle_pixels": 60_000, "prompts": 32, "shard_seconds": 0.5}  # so that mining hides no other cost
 BOXES_BY_CATEGORY = "SELECT category, count(*) FROM observations JOIN categories USING (track_id) GROUP BY 1"
@@ -58,26 +67,26 @@ def make_plan(sequence: Sequence, frames: int, stem: str) -> ShardPlan:
     return ShardPlan(sequence=sequence, spans=spans)
 
 
-def make_piece(number: int, first: int, owned: range, jpeg: bytes, rng: np.random.Generator) -> Piece | None:
+def make_tracklet(number: int, first: int, owned: range, jpeg: bytes, rng: np.random.Generator) -> Tracklet | None:
     """What one shard saw of a track. Tracks that live together have cells of their own, in a grid of 8 by 5."""
-    if not (seen := [first + age for age in SIGHTED if first + age in owned]):
+    if not (seen := [first + age for age in DETECTED if first + age in owned]):
         return None
     corner = np.array([number % 8 * 150, number // 8 % 5 * 72] * 2) + np.array([0, 0, 80, 60.0])
 
     def box(frame: int) -> np.ndarray:
         return corner + (frame - first) * np.array([1, 0, 1, 0])
 
-    look = np.random.default_rng(number).random((GRID * GRID, 3), np.float32) * 255
-    frames = np.arange(max(first, seen[0] - 2 * CARRIED), min(first + SIGHTED[-1], seen[-1] + 2 * CARRIED) + 1)
+    descriptor = np.random.default_rng(number).random((GRID * GRID, 3), np.float32) * 255
+    frames = np.arange(max(first, seen[0] - 2 * PROPAGATED), min(first + DETECTED[-1], seen[-1] + 2 * PROPAGATED) + 1)
     track = Track(
-        tuple(Sighting(frame / FPS, box(frame), 0.9, False, {}, look, mask=DISC) for frame in seen),
+        tuple(Detection(frame / FPS, box(frame), 0.9, False, {}, descriptor, mask=DISC) for frame in seen),
         frames / FPS,
         np.array([box(frame) for frame in frames]),
         np.ones((len(frames), 4)),
         np.ones(len(frames)),
     )
     crop = Crop(time=seen[0] / FPS, box=box(seen[0]), jpeg=jpeg, embedding=rng.random(gallery.DIMENSIONS, np.float32))
-    return Piece(track=track, trajectory=None, crops=[crop], scene=((owned[0] - FPS) / FPS, (owned[-1] + FPS) / FPS))
+    return Tracklet(track=track, trajectory=None, crops=[crop], scene=((owned[0] - FPS) / FPS, (owned[-1] + FPS) / FPS))
 
 
 def make_shards(folder: Path, frames: int) -> None:
@@ -98,7 +107,9 @@ def make_shards(folder: Path, frames: int) -> None:
         result = ShardResult(
             frames=[FrameFacts(time=frame / FPS, locator=f"{frame / FPS}", **size) for frame in owned],
             keyframes=[Keyframe(time=at / FPS, proposals=100, thumbnail=None, **nothing) for at in owned[::5]],
-            pieces=[piece for n, jpeg in crops if (piece := make_piece(n, int(firsts[n]), owned, jpeg, rng))],
+            tracklets=[
+                tracklet for n, jpeg in crops if (tracklet := make_tracklet(n, int(firsts[n]), owned, jpeg, rng))
+            ],
             pose_times=np.zeros(0),
             poses=np.zeros(0),
         )

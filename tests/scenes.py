@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from trackmine.mining.preprocessing import split_scenes, watch
+from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.tracks import Sighting
+from trackmine.schemas.tracks import Detection
 from trackmine.sources.source import Frame
-from trackmine.tracking.appearance import looks
+from trackmine.tracking.appearance import describe_boxes
 
 SETTINGS = MiningSettings()
 
@@ -32,11 +32,11 @@ def frames_from(pictures, times=None):
 
 
 def scenes_of(pictures, times=None):
-    return split_scenes(watch(frames_from(pictures, times), None, SETTINGS))
+    return split_scenes(preprocess(frames_from(pictures, times), None, SETTINGS))
 
 
-def sighting(view, box, score=0.99, label="car"):
+def detection(view, box, score=0.99, label="car"):
     """The oracle's, or with no label a proposal."""
     box = np.array(box, float)
     classes, mask = ({label: score}, None) if label else ({}, np.ones((8, 8), bool))
-    return Sighting(view.time, box, score, bool(label), classes, looks(view, box[None])[0], None, mask)
+    return Detection(view.time, box, score, bool(label), classes, describe_boxes(view, box[None])[0], None, mask)

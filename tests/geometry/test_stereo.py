@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from tests.scenes import SETTINGS, texture
 from trackmine.geometry.ground import fit_ground
 from trackmine.geometry.stereo import Rig
-from trackmine.mining.preprocessing import split_scenes, watch
+from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence
 from trackmine.tracking.positions import smooth
@@ -59,7 +59,7 @@ def test_smoothing_keeps_a_steady_motion_and_ignores_one_wild_depth():
 def test_estimated_egomotion_and_ground_agree_with_kittis_odometry_and_camera_height(data):
     (drive,), _ = find_sequences([str(data / "kitti-raw/2011_09_26/2011_09_26_drive_0001_sync")], SETTINGS)
     frames = list(islice(read_sequence(drive), 12))
-    (scene,) = split_scenes(watch([replace(frame, pose=None) for frame in frames], drive.calibration, SETTINGS))
+    (scene,) = split_scenes(preprocess([replace(frame, pose=None) for frame in frames], drive.calibration, SETTINGS))
     measured = (np.linalg.inv(frames[0].pose) @ frames[-1].pose)[:3, 3]
     assert np.linalg.norm(scene[-1].stereo.pose[:3, 3] - measured) < 0.06 * np.linalg.norm(measured)
     assert np.median([view.stereo.ground[3] for view in scene]) == pytest.approx(1.65, abs=0.15)

@@ -13,8 +13,8 @@ from trackmine.files import Location
 from trackmine.mining.publishing import publish
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
-from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Piece, ShardPlan, ShardReport, ShardResult
-from trackmine.schemas.tracks import Sighting, Track
+from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, ShardPlan, ShardReport, ShardResult, Tracklet
+from trackmine.schemas.tracks import Detection, Track
 from trackmine.store.run import Run
 from trackmine.store.work import Work
 from trackmine.tracking.linking import join
@@ -35,31 +35,38 @@ def embedding_of(frame):
     return np.array([np.cos(frame / 40), np.sin(frame / 40)], np.float32)
 
 
-def piece_of(thing, life, seen, scene):
+def tracklet_of(thing, life, seen, scene):
     def tube(frame):
-        carried = [each for each in life if abs(each - frame) <= 10]
-        look = np.random.default_rng(thing).uniform(0, 255, (100, 3))
-        one = Sighting(
-            TIMES[frame], box_of(thing, frame), 0.99, True, {f"kind{thing}": 0.99}, look, None, np.ones((2, 2), bool)
+        propagated = [each for each in life if abs(each - frame) <= 10]
+        descriptor = np.random.default_rng(thing).uniform(0, 255, (100, 3))
+        one = Detection(
+            TIMES[frame],
+            box_of(thing, frame),
+            0.99,
+            True,
+            {f"kind{thing}": 0.99},
+            descriptor,
+            None,
+            np.ones((2, 2), bool),
         )
-        boxes = np.array([box_of(thing, each) for each in carried])
-        return Track((one,), TIMES[carried], boxes, np.ones_like(boxes), np.ones(len(carried)))
+        boxes = np.array([box_of(thing, each) for each in propagated])
+        return Track((one,), TIMES[propagated], boxes, np.ones_like(boxes), np.ones(len(propagated)))
 
     crops = [Crop(time=TIMES[f], box=box_of(thing, f), jpeg=bytes([f]), embedding=embedding_of(f)) for f in seen]
-    return Piece(track=reduce(join, map(tube, seen)), trajectory=None, crops=crops, scene=scene)
+    return Tracklet(track=reduce(join, map(tube, seen)), trajectory=None, crops=crops, scene=scene)
 
 
 def result_of(owned, lives, cut):
     read = range(max(0, owned[0] - 10), min(FRAMES, owned[-1] + 11))
-    keyframes, pieces = [frame for frame in owned if frame % 2 == 0], []
+    keyframes, tracklets = [frame for frame in owned if frame % 2 == 0], []
     for scene in ([frame for frame in read if frame < cut], [frame for frame in read if frame >= cut]):
         for thing, life in enumerate(lives):
             if seen := [frame for frame in keyframes if frame in life and frame in scene]:
-                pieces.append(
-                    piece_of(thing, [f for f in life if f in scene], seen, (TIMES[scene[0]], TIMES[scene[-1]]))
+                tracklets.append(
+                    tracklet_of(thing, [f for f in life if f in scene], seen, (TIMES[scene[0]], TIMES[scene[-1]]))
                 )
     poses = np.tile(np.eye(4), (len(read), 1, 1))
-    poses[:, 2, 3] = np.arange(len(read))  # a metre a frame, from wherever the shard starts reading
+    poses[:, 2, 3] = np.arange(len(read))  # a metre a frame, from wherever the shard starts mask_index
     return ShardResult(
         frames=[
             FrameFacts(number=None, time=TIMES[f], width=400, height=200, locator=str(f), pose=None) for f in owned
@@ -68,7 +75,7 @@ def result_of(owned, lives, cut):
             Keyframe(time=TIMES[f], labels=[], scores=np.zeros(0), boxes=np.zeros((0, 4)), **NO_FIELDS)
             for f in keyframes
         ],
-        pieces=pieces,
+        tracklets=tracklets,
         pose_times=TIMES[list(read)],
         poses=poses,
     )

@@ -3,7 +3,7 @@ from functools import reduce
 import numpy as np
 
 from tests.scenes import SETTINGS
-from trackmine.schemas.tracks import Sighting, Track
+from trackmine.schemas.tracks import Detection, Track
 from trackmine.tracking.labelling import Evidence
 from trackmine.tracking.selection import Occupancy, select_known
 
@@ -11,24 +11,24 @@ TIMES = np.arange(20) / 10
 
 
 def still(box, votes, from_oracle=True):
-    """A track that stands still, with a sighting on every other frame for each of `votes`."""
+    """A track that stands still, with a detection on every other frame for each of `votes`."""
     box = np.array(box, float)
-    sightings = tuple(
-        Sighting(time, box, sum(classes.values()) if from_oracle else 0.8, from_oracle, classes, np.zeros((100, 3)))
+    detections = tuple(
+        Detection(time, box, sum(classes.values()) if from_oracle else 0.8, from_oracle, classes, np.zeros((100, 3)))
         for time, classes in zip(TIMES[::2], votes, strict=False)
     )
-    return Track(sightings, TIMES, np.tile(box, (20, 1)), np.ones((20, 4)), np.ones(20))
+    return Track(detections, TIMES, np.tile(box, (20, 1)), np.ones((20, 4)), np.ones(20))
 
 
 def verdict(votes, from_oracle=True, keyframes=TIMES[::2]):
     return Evidence.of(still((0, 0, 9, 9), votes, from_oracle), keyframes).verdict(SETTINGS)
 
 
-def test_a_track_takes_the_class_of_all_its_evidence_not_of_its_surest_sighting():
+def test_a_track_takes_the_class_of_all_its_evidence_not_of_its_surest_detection():
     assert verdict([{"truck": 0.999}] + [{"car": 0.7, "truck": 0.28}] * 6).label == "car"
 
 
-def test_one_sighting_is_enough_only_where_there_was_no_other_chance():
+def test_one_detection_is_enough_only_where_there_was_no_other_chance():
     assert verdict([{"car": 0.99}]) is None
     assert verdict([{"car": 0.99}], keyframes=TIMES[:1]).label == "car"
 

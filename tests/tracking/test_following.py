@@ -1,24 +1,24 @@
 import numpy as np
 import pytest
 
-from tests.scenes import SETTINGS, paste, scenes_of, sighting, texture
+from tests.scenes import SETTINGS, detection, paste, scenes_of, texture
 from trackmine.geometry.boxes import iou
 from trackmine.tracking.background import find_bonnet
 from trackmine.tracking.linking import link
 from trackmine.tracking.occlusions import flow_rule, motion_rule
-from trackmine.tracking.propagation import carry
+from trackmine.tracking.propagation import propagate
 
 WALL, THING, OTHER = texture(480, 200, 0), texture(40, 40, 1), texture(40, 40, 2)
 
 
-def tracked(scene, sightings):
-    return link(link(carry(scene, sightings, 1.0), flow_rule(SETTINGS)), motion_rule(SETTINGS, {}))
+def tracked(scene, detections):
+    return link(link(propagate(scene, detections, 1.0), flow_rule(SETTINGS)), motion_rule(SETTINGS, {}))
 
 
-def test_one_sighting_is_carried_both_ways_as_its_object_moves_and_grows():
+def test_one_detection_is_propagated_both_ways_as_its_object_moves_and_grows():
     boxes = np.array([(60 + 6 * step, 60, 110 + 8 * step, 110 + 2 * step) for step in range(11)], float)
     (scene,) = scenes_of([paste(WALL.copy(), THING, box) for box in boxes])
-    (track,) = carry(scene, [sighting(scene[5], boxes[5])], 1.0)
+    (track,) = propagate(scene, [detection(scene[5], boxes[5])], 1.0)
     assert len(track.times) == 11
     assert iou(track.boxes, boxes).min() > 0.75
 
@@ -29,7 +29,7 @@ def test_two_objects_that_pass_each_other_keep_their_tracks():
         for x, y, speed in ((120, 50, 6), (240, 75, -6))
     ]
     (scene,) = scenes_of([paste(paste(WALL.copy(), THING, a), OTHER, b) for a, b in zip(*paths, strict=True)])
-    tracks = tracked(scene, [sighting(scene[step], path[step]) for step in range(0, 21, 4) for path in paths])
+    tracks = tracked(scene, [detection(scene[step], path[step]) for step in range(0, 21, 4) for path in paths])
     assert len(tracks) == 2
     for track, path in zip(tracks, paths, strict=True):
         assert iou(track.boxes_at(np.arange(21) / 10), path).min() > 0.6
@@ -44,7 +44,7 @@ def test_what_comes_out_from_behind_a_pillar_is_the_same_track_only_if_it_looks_
         for step, box in enumerate(boxes)
     ]
     (scene,) = scenes_of(pictures)
-    assert len(tracked(scene, [sighting(scene[step], boxes[step]) for step in (2, 4, 7, 20, 22, 24)])) == tracks
+    assert len(tracked(scene, [detection(scene[step], boxes[step]) for step in (2, 4, 7, 20, 22, 24)])) == tracks
 
 
 def test_scenes_start_at_the_demo_clips_cuts_to_the_frame(street):

@@ -24,7 +24,7 @@ def choose_crops(track: Track, keyframes: list[View], settings: MiningSettings) 
     times = np.array([view.time for view in views])
     boxes = track.boxes_at(times)
     whole = (np.abs(boxes - (0, 0, *views[0].size)) >= BORDER).all(1)
-    worth = np.interp(times, track.times, track.likeness) ** 2 * np.minimum(sizes(boxes), CROP_SIDE).prod(1) ** 0.25
+    worth = np.interp(times, track.times, track.similarity) ** 2 * np.minimum(sizes(boxes), CROP_SIDE).prod(1) ** 0.25
     worth *= np.where(whole, 1, 0.5)
     count = min(settings.crops, len(views), 1 + int((times[-1] - times[0]) / CROP_SPACING))
     best = [stretch[worth[stretch].argmax()] for stretch in np.array_split(np.arange(len(views)), count)]

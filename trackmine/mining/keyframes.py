@@ -39,9 +39,9 @@ def proposal_keyframes(scene: Scene, keyframes: list[View], span: Span, settings
     changes = np.array([_change(view) for view in owned[:-1]])
     clock = np.concatenate([[0], np.cumsum(np.clip(changes / BRISK, STILL_RATE * steps, steps))])
     count = max(1, round(clock[-1] / settings.proposal_seconds))
-    readings = np.interp([view.time for view in keyframes], times, clock)
+    elapsed = np.interp([view.time for view in keyframes], times, clock)
     wanted = (np.arange(count) + 0.5) * clock[-1] / count
-    return [keyframes[index] for index in np.unique(np.abs(readings - wanted[:, None]).argmin(1))]
+    return [keyframes[index] for index in np.unique(np.abs(elapsed - wanted[:, None]).argmin(1))]
 
 
 def _change(view: View) -> float:

@@ -34,7 +34,7 @@ def working_size(frame: Frame, pixels: int) -> Size:
     return max(MIN_SIDE, round(width * scale)), max(MIN_SIDE, round(height * scale))
 
 
-def watch(frames: Iterable[Frame], calibration: Calibration | None, settings: MiningSettings) -> Iterator[View]:
+def preprocess(frames: Iterable[Frame], calibration: Calibration | None, settings: MiningSettings) -> Iterator[View]:
     """About `tracking_rate` views a second, and the frames on both sides of each cut.
 
     A view that starts a scene has no backward flow.

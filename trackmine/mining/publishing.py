@@ -68,10 +68,10 @@ def _rows(edition: Edition, work: Work, settings: MiningSettings) -> Iterator[tu
         stitcher.add(result, timeline.poses)
     frames = timeline.frames()
     track_rows = TrackRows(frames, settings)
-    for span, chains in zip(done, stitcher.chains, strict=True):
+    for span, tracks in zip(done, stitcher.tracks, strict=True):
         result = work.result(span.digest)
         yield "keyframes", [_keyframe_row(keyframe, track_rows.number(keyframe.time)) for keyframe in result.keyframes]
-        yield from track_rows.of_shard(result.pieces, chains).items()
+        yield from track_rows.of_shard(result.tracklets, tracks).items()
     share = sum(span.expected_frames for span in done) / sum(span.expected_frames for span in spans)
     facts = {
         "frame_count": len(frames),

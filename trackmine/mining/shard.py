@@ -1,4 +1,4 @@
-"""Mines one shard: from a span of a recording to its pieces of tracks."""
+"""Mines one shard: from a span of a recording to its tracklets."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -11,22 +11,22 @@ from trackmine.mining.crops import choose_crops, crop_jpeg, decode_jpeg, thumbna
 from trackmine.mining.keyframes import lone_keyframe, on_oracle_grid, proposal_keyframes
 from trackmine.mining.models import Models
 from trackmine.mining.prefetch import prefetch
-from trackmine.mining.preprocessing import split_scenes, watch
+from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.mining.stopwatch import Stopwatch
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Piece, Shard, ShardResult
+from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Shard, ShardResult, Tracklet
 from trackmine.schemas.tracks import Track
 from trackmine.sources.read import read_span
 from trackmine.sources.source import Frame
 from trackmine.tracking.background import find_bonnet, height_zones
+from trackmine.tracking.detections import usable
 from trackmine.tracking.positions import trajectory
-from trackmine.tracking.sightings import usable
-from trackmine.tracking.tracker import SceneTracker, outlined
+from trackmine.tracking.tracker import SceneTracker, segmented
 from trackmine.tracking.views import Scene, View
 
 MIN_STORED_DETECTION = 0.1
-WATCHING_SHARE = 0.6  # of a shard's time, for progress
+PREPROCESSING_SHARE = 0.6  # of a shard's time, for progress
 
 
 class ShardMiner:
@@ -43,13 +43,13 @@ class ShardMiner:
         self.stopwatch = Stopwatch()
 
     def mine(self) -> ShardResult:
-        scenes = split_scenes(self._detect_along(self._watch()))
-        pieces = [piece for scene in scenes for piece in self._mine_scene(scene)]
+        scenes = split_scenes(self._detect_along(self._preprocess()))
+        tracklets = [tracklet for scene in scenes for tracklet in self._mine_scene(scene)]
         stereo = {view.time: view.stereo for scene in scenes for view in scene if view.stereo}
         return ShardResult(
             frames=_with_ground(self._frames, {time: each.ground for time, each in stereo.items()}, self._settings),
             keyframes=self._keyframes,
-            pieces=pieces,
+            tracklets=tracklets,
             pose_times=np.array(list(stereo)),
             poses=np.array([each.pose for each in stereo.values()]),
         )
@@ -63,12 +63,12 @@ class ShardMiner:
                 self._frames.append(FrameFacts.model_validate(item, from_attributes=True))
             yield item
 
-    def _watch(self) -> Iterator[View]:
+    def _preprocess(self) -> Iterator[View]:
         calibration = self._shard.sequence.calibration
         if self._models.on_gpu:
-            views = prefetch(watch(self._read(), calibration, self._settings))
+            views = prefetch(preprocess(self._read(), calibration, self._settings))
         else:
-            views = watch(self.stopwatch.timed("decoding", self._read()), calibration, self._settings)
+            views = preprocess(self.stopwatch.timed("decoding", self._read()), calibration, self._settings)
         return self.stopwatch.timed("flow and stereo", views)
 
     def _detect_along(self, views: Iterable[View]) -> Iterator[View]:
@@ -80,7 +80,7 @@ class ShardMiner:
                 waiting = []
             if span.owns(view.time) and on_oracle_grid(view, before, self._settings):
                 waiting.append(view)
-            self._progress(WATCHING_SHARE * min(1.0, len(self._frames) / span.expected_frames))
+            self._progress(PREPROCESSING_SHARE * min(1.0, len(self._frames) / span.expected_frames))
             before = view
             yield view
         if waiting:
@@ -91,7 +91,7 @@ class ShardMiner:
             found = self._models.oracle([view.image for view in views])
         self._detections.update(zip((view.time for view in views), found, strict=True))
 
-    def _mine_scene(self, scene: Scene) -> list[Piece]:
+    def _mine_scene(self, scene: Scene) -> list[Tracklet]:
         span, settings = self._shard.span, self._settings
         if lone := lone_keyframe(scene, self._detections.keys(), span, settings):
             self._detect([lone])
@@ -105,10 +105,10 @@ class ShardMiner:
         tracker = SceneTracker(scene, span, detections, self._models.oracle.classes, settings)
         proposals = self._propose(tracker, proposal_keyframes(scene, keyframes, span, settings))
         in_overlap = [each for each in tracker.doubtful if not (span.owns(each.times[0]) and span.owns(each.times[-1]))]
-        pieces = [self._piece(track, scene, keyframes) for track in tracker.tracks() + in_overlap]
-        shown = {crop.time for piece in pieces for crop in piece.crops}
+        tracklets = [self._tracklet(track, scene, keyframes) for track in tracker.tracks() + in_overlap]
+        shown = {crop.time for tracklet in tracklets for crop in tracklet.crops}
         self._keyframes += [self._keyframe(view, proposals.get(view.time), view.time in shown) for view in keyframes]
-        return self._embedded(pieces)
+        return self._embedded(tracklets)
 
     def _propose(self, tracker: SceneTracker, views: list[View]) -> dict[float, int]:
         counts, batch, span = {}, self._models.segmenter.batch, self._shard.span
@@ -118,34 +118,36 @@ class ShardMiner:
                 for view, encoded in zip(some, self._models.segmenter([view.image for view in some]), strict=True):
                     counts[view.time] = tracker.propose(view, encoded)
                     passed = sum(frame.time <= view.time for frame in self._frames) / span.expected_frames
-                    self._progress(WATCHING_SHARE + 0.3 * min(1.0, passed))
+                    self._progress(PREPROCESSING_SHARE + 0.3 * min(1.0, passed))
         return counts
 
-    def _piece(self, track: Track, scene: Scene, keyframes: list[View]) -> Piece:
-        track, enlarge = outlined(track, {view.time: view for view in keyframes}), scene[0].enlarge
+    def _tracklet(self, track: Track, scene: Scene, keyframes: list[View]) -> Tracklet:
+        track, enlarge = segmented(track, {view.time: view for view in keyframes}), scene[0].enlarge
         crops = [
             Crop(time=view.time, box=box * enlarge, jpeg=crop_jpeg(view, box), embedding=np.zeros(0))
             for view, box in choose_crops(track, keyframes, self._settings)
         ]
-        sightings = tuple(replace(sighting, box=sighting.box * enlarge) for sighting in track.sightings)
-        return Piece(
-            track=replace(track, sightings=sightings, boxes=track.boxes * enlarge),
+        detections = tuple(replace(detection, box=detection.box * enlarge) for detection in track.detections)
+        return Tracklet(
+            track=replace(track, detections=detections, boxes=track.boxes * enlarge),
             trajectory=trajectory(track, scene),
             crops=crops,
             scene=(scene[0].time, scene[-1].time),
         )
 
-    def _embedded(self, pieces: list[Piece]) -> list[Piece]:
+    def _embedded(self, tracklets: list[Tracklet]) -> list[Tracklet]:
         """Crops are embedded as they are stored, so that embedding them again later gives the same vectors."""
-        if not pieces:
+        if not tracklets:
             return []
         with self.stopwatch.stage("embeddings"):
-            vectors = iter(self._models.embedder([decode_jpeg(crop.jpeg) for piece in pieces for crop in piece.crops]))
-        return [
-            piece.model_copy(
-                update={"crops": [crop.model_copy(update={"embedding": next(vectors)}) for crop in piece.crops]}
+            vectors = iter(
+                self._models.embedder([decode_jpeg(crop.jpeg) for tracklet in tracklets for crop in tracklet.crops])
             )
-            for piece in pieces
+        return [
+            tracklet.model_copy(
+                update={"crops": [crop.model_copy(update={"embedding": next(vectors)}) for crop in tracklet.crops]}
+            )
+            for tracklet in tracklets
         ]
 
     def _keyframe(self, view: View, proposals: int | None, shown: bool) -> Keyframe:

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import uuid
+from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
@@ -11,7 +12,7 @@ from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.recordings import Problem, Record, Sequence, Span
 from trackmine.schemas.settings.execution import ExecutionSettings
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.tracks import Track
+from trackmine.schemas.tracks import Track, stored_as
 
 MODEL_ROLES = ("oracle", "proposer", "embedder")
 
@@ -71,7 +72,7 @@ class Crop(_WithPictures):
     embedding: Array
 
 
-class Piece(Record):
+class Tracklet(Record):
     """One shard's part of a track, in the stored frame's pixels."""
 
     track: Track
@@ -87,7 +88,7 @@ class ShardResult(_WithPictures):
 
     frames: list[FrameFacts]
     keyframes: list[Keyframe]
-    pieces: list[Piece]
+    tracklets: Annotated[list[Tracklet], stored_as("tracklets", "pieces")]
     pose_times: Array
     poses: Array
     """Of the stereo views, the overlap's included. Estimated ones hold within one scene of this shard."""
@@ -110,7 +111,7 @@ class ShardReport(Record):
     """By stage."""
     problems: list[Problem] = []
     stamps: list[str] = []
-    """For each problem, what its file was like, to notice when it is mended."""
+    """For each problem, what its file was like, to notice when it is fixed."""
 
 
 class InputProblem(Record):

@@ -1,14 +1,21 @@
 """Tracks as they pass from the tracker to a shard's result, and on to stitching."""
 
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AliasChoices, Field
 
 from trackmine.schemas.arrays import Array
 
 
+def stored_as(*keys: str) -> Any:
+    """Read a field from any of these JSON keys: its own, then that of format version 1."""
+    return Field(validation_alias=AliasChoices(*keys))
+
+
 @dataclass(frozen=True)
-class Sighting:
+class Detection:
     """An object on a keyframe, as a model saw it."""
 
     time: float
@@ -18,8 +25,8 @@ class Sighting:
     """False for a proposal."""
     classes: dict[str, float]
     """The oracle's likeliest classes for this box, if it saw anything there."""
-    look: Array
-    """Mean colours over a grid on the box."""
+    descriptor: Annotated[Array, stored_as("descriptor", "look")]
+    """Its appearance: mean colours over a grid on the box."""
     position: Array | None = None
     """In camera coordinates, with stereo."""
     mask: Array | None = None
@@ -28,35 +35,35 @@ class Sighting:
 
 @dataclass(frozen=True)
 class Track:
-    """Sightings, each carried some way forwards and backwards in time, and averaged where they meet."""
+    """Detections, each propagated some way forwards and backwards in time, and averaged where they meet."""
 
-    sightings: tuple[Sighting, ...]
+    detections: Annotated[tuple[Detection, ...], stored_as("detections", "sightings")]
     times: Array
     boxes: Array
     weights: Array
     """(times, 4): how much evidence stands behind each edge of each box."""
-    likeness: Array
-    """For each time, how much the box looks like a sighting: a correlation, and 1 on a keyframe."""
+    similarity: Annotated[Array, stored_as("similarity", "likeness")]
+    """For each time, how much the box resembles a detection: a correlation, and 1 on a keyframe."""
 
     @property
     def from_oracle(self) -> bool:
-        return self.sightings[0].from_oracle
+        return self.detections[0].from_oracle
 
     @property
     def first_seen(self) -> float:
-        return self.sightings[0].time
+        return self.detections[0].time
 
     @property
     def last_seen(self) -> float:
-        return self.sightings[-1].time
+        return self.detections[-1].time
 
     def boxes_at(self, times: np.ndarray) -> np.ndarray:
         return interpolate(times, self.times, self.boxes)
 
-    def visible(self, min_likeness: float, reach: float) -> tuple[float, float]:
-        """From its first sighting to its last, and up to `reach` seconds on for as long as it looks the same."""
+    def visible(self, min_similarity: float, reach: float) -> tuple[float, float]:
+        """From its first detection to its last, and up to `reach` seconds on for as long as its appearance holds."""
         near = (self.times >= self.first_seen - reach) & (self.times <= self.last_seen + reach)
-        times = self.times[near & (self.likeness >= min_likeness)]
+        times = self.times[near & (self.similarity >= min_similarity)]
         return times[0], times[-1]
 
 

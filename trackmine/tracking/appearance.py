@@ -1,4 +1,4 @@
-"""A cheap description of what lies in a box, to confirm that flow or motion still follows the same thing."""
+"""Cheap appearance descriptors, to confirm that flow or motion still follows the same thing."""
 
 import cv2
 import numpy as np
@@ -13,8 +13,8 @@ NOISE = 3.0  # grey levels, below which a patch is flat
 _CORNERS = np.dstack(np.meshgrid(*[np.linspace(-CONTEXT, 1 + CONTEXT, GRID + 1)] * 2)).reshape(-1, 2)
 
 
-def looks(view: View, boxes: Boxes) -> np.ndarray:
-    """(boxes, cells, 3): mean colours over a grid on each box and its surroundings, NaN outside the image."""
+def describe_boxes(view: View, boxes: Boxes) -> np.ndarray:
+    """Take mean colours over a grid on each box and its surroundings: (boxes, cells, 3), NaN outside the image."""
     if not len(boxes):
         return np.zeros((0, GRID * GRID, 3), np.float32)
     height, width = view.small.shape[:2]
@@ -26,21 +26,21 @@ def looks(view: View, boxes: Boxes) -> np.ndarray:
     return np.where(area > 0.01, cells / np.maximum(area, 0.01), np.nan).reshape(len(boxes), -1, 3).astype(np.float32)
 
 
-def on_object(look: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """A look less the cells away from the mask, where the background slides past."""
+def on_object(descriptor: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Blank a descriptor's cells away from the mask, where the background slides past."""
     inner = round(GRID / (1 + 2 * CONTEXT))
     covered = np.pad(
         cv2.resize(mask.astype(np.float32), (inner, inner), interpolation=cv2.INTER_AREA), (GRID - inner) // 2
     )
     near = cv2.dilate(covered, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0.6
-    return np.where(near.reshape(-1, 1), look, np.nan) if near.any() else look
+    return np.where(near.reshape(-1, 1), descriptor, np.nan) if near.any() else descriptor
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of each look with its counterpart, over the cells that both have."""
+    """Correlate each descriptor with its counterpart, over the cells that both have."""
     valid = ~np.isnan(first + second).reshape(len(first), -1)
     count = np.maximum(valid.sum(1), 1)
-    first, second = (np.where(valid, look.reshape(valid.shape), 0) for look in (first, second))
-    first, second = (valid * (look - (look.sum(1) / count)[:, None]) for look in (first, second))
+    first, second = (np.where(valid, descriptor.reshape(valid.shape), 0) for descriptor in (first, second))
+    first, second = (valid * (descriptor - (descriptor.sum(1) / count)[:, None]) for descriptor in (first, second))
     floor = NOISE**2 * count
     return np.vecdot(first, second) / np.sqrt((np.vecdot(first, first) + floor) * (np.vecdot(second, second) + floor))

@@ -112,9 +112,9 @@ def _guess_ground(view: View, encoded: EncodedImage) -> np.ndarray:
     (width, height), size = view.size, view.small.shape[1::-1]
     foot = height * (1 - view.ignore[:, size[0] // 2].mean())
     points = np.array([(x * width, y * foot) for y in (0.8, 0.93) for x in np.linspace(0.1, 0.9, 8)])
-    answers, votes = encoded.at_points(points, level=1), np.zeros(size[::-1], int)
-    for prompt, reading in enumerate(answers.quality.argmax(1)):
-        mask = answers.mask(prompt, reading, np.array([0, 0, width, height]), size)
+    predictions, votes = encoded.at_points(points, level=1), np.zeros(size[::-1], int)
+    for prompt, mask_index in enumerate(predictions.quality.argmax(1)):
+        mask = predictions.mask(prompt, mask_index, np.array([0, 0, width, height]), size)
         is_wide = mask.any(0).sum() * 2 > min(0.5 * width, 300)
-        votes += mask & (is_wide and answers.quality[prompt, reading] > 0.5 and not mask[: size[1] // 7].any())
+        votes += mask & (is_wide and predictions.quality[prompt, mask_index] > 0.5 and not mask[: size[1] // 7].any())
     return votes > 1

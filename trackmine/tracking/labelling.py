@@ -8,15 +8,15 @@ import numpy as np
 from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.tracks import Track
 
-# A track is as good as its best few sightings. A mean over all would punish it for being followed into the distance.
+# A track is as good as its best few detections. A mean over all would punish it for being followed into the distance.
 BEST = 4
-SUREST = 0.9975  # no one sighting counts for more
-UNCONFIRMED = 0.08  # of an unknown track's score is lost for each of those sightings that it lacks
+SUREST = 0.9975  # no one detection counts for more
+UNCONFIRMED = 0.08  # of an unknown track's score is lost for each of those detections that it lacks
 MIN_AGREEMENT = 0.85  # the mean probability of one class that makes a track of proposals known
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TrackLabel:
     label: str | None
     score: float
 
@@ -26,27 +26,27 @@ class Evidence:
     from_oracle: bool
     best: tuple[float, ...]
     classes: dict[str, float]
-    """Summed over the sightings."""
-    sightings: int
-    chances: int
+    """Summed over the detections."""
+    detections: int
+    keyframes: int
     """The keyframes on which flow had it in view."""
 
     @classmethod
     def of(cls, track: Track, keyframe_times: np.ndarray) -> "Evidence":
         classes: Counter[str] = Counter()
-        for sighting in track.sightings:
-            classes.update(sighting.classes)
-        best = sorted((sighting.score for sighting in track.sightings), reverse=True)[:BEST]
-        chances = int(np.isin(keyframe_times, track.times).sum())
-        return cls(track.from_oracle, tuple(best), dict(classes), len(track.sightings), chances)
+        for detection in track.detections:
+            classes.update(detection.classes)
+        best = sorted((detection.score for detection in track.detections), reverse=True)[:BEST]
+        keyframes = int(np.isin(keyframe_times, track.times).sum())
+        return cls(track.from_oracle, tuple(best), dict(classes), len(track.detections), keyframes)
 
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(
             self.from_oracle,
             tuple(sorted(self.best + other.best, reverse=True)[:BEST]),
             dict(Counter(self.classes) + Counter(other.classes)),
-            self.sightings + other.sightings,
-            self.chances + other.chances,
+            self.detections + other.detections,
+            self.keyframes + other.keyframes,
         )
 
     @property
@@ -54,19 +54,19 @@ class Evidence:
         """How good a track of proposals is, from 0 to 1."""
         return float(np.mean(self.best)) * (1 - UNCONFIRMED * (BEST - len(self.best)))
 
-    def verdict(self, settings: TrackingSettings) -> Verdict | None:
+    def verdict(self, settings: TrackingSettings) -> TrackLabel | None:
         """None for what the oracle saw too seldom or too faintly to be an object."""
         label = max(sorted(self.classes), key=self.classes.__getitem__, default=None)
         votes = self.classes[label] if label else 0.0
         if self.from_oracle:
             # A keyframe that missed it counts as even odds.
             best = np.minimum(self.best, SUREST)
-            odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.chances))
+            odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.keyframes))
             confidence, agreement = float(odds / (1 + odds)), votes / sum(self.classes.values())
-            return Verdict(label, confidence * agreement) if confidence >= settings.min_label else None
-        if self.sightings > 1 and votes / self.sightings >= MIN_AGREEMENT:
-            return Verdict(label, self.objectness * votes / self.sightings)
-        return Verdict(None, self.objectness)
+            return TrackLabel(label, confidence * agreement) if confidence >= settings.min_label else None
+        if self.detections > 1 and votes / self.detections >= MIN_AGREEMENT:
+            return TrackLabel(label, self.objectness * votes / self.detections)
+        return TrackLabel(None, self.objectness)
 
 
 def visible_span(track: Track, settings: TrackingSettings) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from trackmine.schemas.tracks import Track
 
 MISS_PENALTY = 0.3  # of agreement for each second unseen, so that a track just seen wins a tie
 OUTER_EDGE = 5.0  # the weight of the outer of two edges, since occlusion and shadow only ever shrink a box
-OTHER_CLASS = 0.6  # multiplies the agreement of sightings that the oracle gave no class in common
+OTHER_CLASS = 0.6  # multiplies the agreement of detections that the oracle gave no class in common
 MAX_HEIGHT_RATIO = 2.0
 
 
@@ -30,18 +30,18 @@ class Rule:
 
 def join(first: Track, second: Track) -> Track:
     times = np.union1d(first.times, second.times)
-    boxes, weights, likeness = np.zeros((2, len(times), 4)), np.zeros((2, len(times), 4)), np.zeros((2, len(times)))
+    boxes, weights, similarity = np.zeros((2, len(times), 4)), np.zeros((2, len(times), 4)), np.zeros((2, len(times)))
     for index, track in enumerate((first, second)):
         rows = np.searchsorted(times, track.times)
-        boxes[index, rows], weights[index, rows], likeness[index, rows] = track.boxes, track.weights, track.likeness
+        boxes[index, rows], weights[index, rows], similarity[index, rows] = track.boxes, track.weights, track.similarity
     is_outer = (boxes - boxes[::-1]) * (-1, -1, 1, 1) > 0
     merged = np.average(boxes, 0, weights * np.where(is_outer, OUTER_EDGE, 1))
-    sightings = tuple(sorted(first.sightings + second.sightings, key=lambda sighting: sighting.time))
-    return Track(sightings, times, merged, weights.sum(0), likeness.max(0))
+    detections = tuple(sorted(first.detections + second.detections, key=lambda detection: detection.time))
+    return Track(detections, times, merged, weights.sum(0), similarity.max(0))
 
 
 def flow_agreement(earlier: Track, later: Track) -> float:
-    """The IoU of two tracks over the frames to which both were carried, weighted by what both know of each."""
+    """The IoU of two tracks over the frames to which both were propagated, weighted by what both know of each."""
     _, rows, others = np.intersect1d(earlier.times, later.times, assume_unique=True, return_indices=True)
     if not len(rows):
         return 0.0
@@ -52,7 +52,7 @@ def flow_agreement(earlier: Track, later: Track) -> float:
 
 def same_height(earlier: Track, later: Track) -> bool:
     """False where stereo shows that two boxes, however alike in the image, are of unlike size in metres."""
-    before, after = earlier.sightings[-1], later.sightings[0]
+    before, after = earlier.detections[-1], later.detections[0]
     if before.position is None or after.position is None:
         return True
     ratio = sizes(before.box)[1] * before.position[2] / (sizes(after.box)[1] * after.position[2])
@@ -60,7 +60,7 @@ def same_height(earlier: Track, later: Track) -> bool:
 
 
 def class_agreement(earlier: Track, later: Track) -> float:
-    before, after = earlier.sightings[-1].classes, later.sightings[0].classes
+    before, after = earlier.detections[-1].classes, later.detections[0].classes
     return OTHER_CLASS if earlier.from_oracle and not before.keys() & after.keys() else 1.0
 
 
@@ -91,7 +91,7 @@ def link(tracks: Sequence[Track], rule: Rule) -> list[Track]:
 
 
 def _candidates(earlier: Sequence[Track], later: Sequence[Track], rule: Rule) -> np.ndarray:
-    """Pairs of the same kind whose last and first sightings are near enough to be worth a closer look."""
+    """Pairs of the same kind whose last and first detections are near enough to be worth comparing."""
     if not earlier or not later:
         return np.zeros((0, 2), int)
 

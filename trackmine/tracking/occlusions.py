@@ -1,4 +1,4 @@
-"""Recognises an object that flow lost, by where its motion would have taken it and by how it looks."""
+"""Recognises an object that flow lost, by where its motion would have taken it and by its appearance."""
 
 from collections.abc import Mapping
 
@@ -7,12 +7,12 @@ import numpy as np
 from trackmine.geometry.boxes import centres, iou, sizes
 from trackmine.geometry.egomotion import transform
 from trackmine.schemas.settings.mining import TrackingSettings
-from trackmine.schemas.tracks import Sighting, Track
+from trackmine.schemas.tracks import Detection, Track
 from trackmine.tracking.appearance import correlation
 from trackmine.tracking.linking import Rule, class_agreement, flow_agreement, same_height
 
 HISTORY = 1.0  # seconds over which a velocity is taken
-MIN_RESEMBLANCE = 0.5
+MIN_SIMILARITY = 0.5
 SIDEWAYS_TOLERANCE = 0.7  # metres
 DEPTH_TOLERANCE = 0.1  # of the depth
 
@@ -27,7 +27,7 @@ def motion_rule(settings: TrackingSettings, poses: Poses) -> Rule:
     """For what `flow_rule` left apart. `poses` holds the camera's, by time, where they are known."""
 
     def agreement(earlier: Track, later: Track) -> float:
-        if not same_height(earlier, later) or _resemblance(earlier, later) < MIN_RESEMBLANCE:
+        if not same_height(earlier, later) or _appearance_similarity(earlier, later) < MIN_SIMILARITY:
             return 0.0
         in_space = _agreement_in_space(earlier, later, poses)
         return class_agreement(earlier, later) * (_agreement_in_image(earlier, later) if in_space is None else in_space)
@@ -35,9 +35,11 @@ def motion_rule(settings: TrackingSettings, poses: Poses) -> Rule:
     return Rule(agreement, settings.min_link, settings.occlusion_seconds, margin=2)
 
 
-def _resemblance(earlier: Track, later: Track) -> float:
-    """The best of a few pairs of sightings, since those next to the gap show the occluder as well."""
-    pairs = [(before.look, after.look) for before in earlier.sightings[-3:] for after in later.sightings[:3]]
+def _appearance_similarity(earlier: Track, later: Track) -> float:
+    """The best of a few pairs of detections, since those next to the gap show the occluder as well."""
+    pairs = [
+        (before.descriptor, after.descriptor) for before in earlier.detections[-3:] for after in later.detections[:3]
+    ]
     return float(correlation(*np.swapaxes(pairs, 0, 1)).max())
 
 
@@ -55,10 +57,10 @@ def _agreement_in_image(earlier: Track, later: Track) -> float:
 
 def _agreement_in_space(earlier: Track, later: Track, poses: Poses) -> float | None:
     """From 1 to 0, as the later track starts further from where the earlier one was heading in the world."""
-    before, after = earlier.sightings[-1], later.sightings[0]
+    before, after = earlier.detections[-1], later.detections[0]
     if not (_placed(before, poses) and _placed(after, poses)):
         return None
-    recent = [each for each in earlier.sightings if each.time >= before.time - HISTORY and _placed(each, poses)]
+    recent = [each for each in earlier.detections if each.time >= before.time - HISTORY and _placed(each, poses)]
     times, path = np.array([each.time for each in recent]), np.array([_in_world(each, poses) for each in recent])
     velocity = np.polyfit(times - before.time, path, 1)[0] if len(recent) > 2 else np.zeros(3)
     to_camera, depth = np.linalg.inv(poses[after.time]), max(before.position[2], after.position[2])  # type: ignore[index]
@@ -69,9 +71,9 @@ def _agreement_in_space(earlier: Track, later: Track, poses: Poses) -> float | N
     return float(np.exp(-np.square((guesses - after.position) / tolerance).sum(1).min() / 2) * min(shape, 1 / shape))
 
 
-def _placed(sighting: Sighting, poses: Poses) -> bool:
-    return sighting.position is not None and sighting.time in poses
+def _placed(detection: Detection, poses: Poses) -> bool:
+    return detection.position is not None and detection.time in poses
 
 
-def _in_world(sighting: Sighting, poses: Poses) -> np.ndarray:
-    return transform(poses[sighting.time], np.asarray(sighting.position))
+def _in_world(detection: Detection, poses: Poses) -> np.ndarray:
+    return transform(poses[detection.time], np.asarray(detection.position))

@@ -38,13 +38,13 @@ def trajectory(track: Track, scene: Scene) -> np.ndarray | None:
     if not views:
         return None
     times = np.array([view.time for view in views])
-    mask = next((sighting.mask for sighting in track.sightings if sighting.mask is not None), None)
-    likeness = dict(zip(track.times, track.likeness, strict=True))
+    mask = next((detection.mask for detection in track.detections if detection.mask is not None), None)
+    similarity = dict(zip(track.times, track.similarity, strict=True))
     found, weights = np.zeros((len(views), 3)), np.zeros(len(views))
     for row, (view, box) in enumerate(zip(views, track.boxes_at(times), strict=True)):
-        if view.time in likeness and (position := locate(view, box, mask)) is not None:
+        if view.time in similarity and (position := locate(view, box, mask)) is not None:
             found[row] = position
-            weights[row] = likeness[view.time] ** 4 / (MIN_NOISE + DEPTH_NOISE * position[2] ** 2) ** 2
+            weights[row] = similarity[view.time] ** 4 / (MIN_NOISE + DEPTH_NOISE * position[2] ** 2) ** 2
     if not weights.any():
         return None
     poses = np.array([view.stereo.pose for view in views if view.stereo])

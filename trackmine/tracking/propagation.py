@@ -1,4 +1,4 @@
-"""Carries sightings from their keyframes to the frames around them, by optical flow."""
+"""Propagates detections from their keyframes to the frames around them, by optical flow."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,16 @@ import numpy as np
 
 from trackmine.geometry.boxes import Boxes, areas, centres, clip, points_in, sizes
 from trackmine.geometry.flow import Flow, sample
-from trackmine.schemas.tracks import Sighting, Track
-from trackmine.tracking.appearance import correlation, looks
+from trackmine.schemas.tracks import Detection, Track
+from trackmine.tracking.appearance import correlation, describe_boxes
 from trackmine.tracking.views import Scene, View
 
 GRID = 10  # a box is followed by the flow at GRID × GRID points
-DOUBT = 0.85  # a likeness below which other places near a proposal's box are tried
-LOST = 0.45  # a likeness at which flow is following something else
+SEARCH_BELOW = 0.85  # a similarity below which other places near a proposal's box are tried
+LOST = 0.45  # a similarity at which flow is following something else
 MIN_IN_VIEW = 0.15  # of the box's area
 MIN_SIDE = 4.0  # pixels
-MEMORY = 0.3  # seconds in which the weight of a carried box falls to 1/e
+MEMORY = 0.3  # seconds in which the weight of a propagated box falls to 1/e
 BORDER = 3.0  # pixels within which an edge is the image's and not the object's
 CUT_EDGE_WEIGHT = 0.02
 
@@ -25,42 +25,42 @@ _CELLS = np.dstack(np.meshgrid(*[(np.arange(GRID) + 0.5) / GRID] * 2)).reshape(-
 
 @dataclass(frozen=True)
 class _Seeds:
-    """All of a scene's sightings, as arrays."""
+    """All of a scene's detections, as arrays."""
 
     views: np.ndarray
     boxes: Boxes
     support: np.ndarray
-    """(sightings, cells): how much of each cell is the object."""
-    looks: np.ndarray
+    """(detections, cells): how much of each cell is the object."""
+    descriptors: np.ndarray
     has_mask: np.ndarray
 
 
-def carry(scene: Scene, sightings: list[Sighting], seconds: float) -> list[Track]:
-    """One track for each sighting, for as long as flow can follow it, up to `seconds` each way."""
-    if not sightings:
+def propagate(scene: Scene, detections: list[Detection], seconds: float) -> list[Track]:
+    """One track for each detection, for as long as flow can follow it, up to `seconds` each way."""
+    if not detections:
         return []
     times = np.array([view.time for view in scene])
-    starts = np.searchsorted(times, [sighting.time for sighting in sightings])
-    boxes = np.array([sighting.box for sighting in sightings], float)
+    starts = np.searchsorted(times, [detection.time for detection in detections])
+    boxes = np.array([detection.box for detection in detections], float)
     support = np.zeros((len(boxes), GRID * GRID))
     for index in np.unique(starts):
         rows = np.flatnonzero(starts == index)
-        support[rows] = _support([sightings[row] for row in rows])
-    has_mask = np.array([sighting.mask is not None for sighting in sightings])
-    seeds = _Seeds(starts, boxes, support, np.array([sighting.look for sighting in sightings]), has_mask)
+        support[rows] = _support([detections[row] for row in rows])
+    has_mask = np.array([detection.mask is not None for detection in detections])
+    seeds = _Seeds(starts, boxes, support, np.array([detection.descriptor for detection in detections]), has_mask)
     paths = [[(start, *box, 1.0)] for start, box in zip(starts, boxes, strict=True)]
     for step in (1, -1):
         _sweep(scene, seeds, step, seconds, paths)
     return [
-        _track(sighting, np.array(sorted(path)), times, scene[0].size)
-        for sighting, path in zip(sightings, paths, strict=True)
+        _track(detection, np.array(sorted(path)), times, scene[0].size)
+        for detection, path in zip(detections, paths, strict=True)
     ]
 
 
 def _sweep(scene: Scene, seeds: _Seeds, step: int, seconds: float, paths: list[list[tuple[float, ...]]]) -> None:
-    """Go through the scene one way, adding (view, box, likeness) to the path of each sighting still followed."""
+    """Go through the scene one way, adding (view, box, similarity) to the path of each detection still followed."""
     times = np.array([view.time for view in scene])
-    boxes, alive, likeness = seeds.boxes.copy(), np.zeros(len(paths), bool), np.ones(len(paths))
+    boxes, alive, similarity = seeds.boxes.copy(), np.zeros(len(paths), bool), np.ones(len(paths))
     for index in range(len(scene))[::step][:-1]:
         view, ahead = scene[index], scene[index + step]
         alive = (alive | (seeds.views == index)) & (np.abs(ahead.time - times[seeds.views]) <= seconds + 1e-6)
@@ -68,18 +68,20 @@ def _sweep(scene: Scene, seeds: _Seeds, step: int, seconds: float, paths: list[l
         if not len(rows) or flow is None:
             continue
         moved = _follow(boxes[rows] * view.shrink, seeds.support[rows], flow) / view.shrink
-        alike = correlation(seeds.looks[rows], looks(ahead, moved))
-        if (astray := seeds.has_mask[rows] & (alike < DOUBT)).any():
+        scores = correlation(seeds.descriptors[rows], describe_boxes(ahead, moved))
+        if (astray := seeds.has_mask[rows] & (scores < SEARCH_BELOW)).any():
             guesses = _guesses(boxes[rows[astray]], moved[astray], flow, view)
-            moved[astray], alike[astray] = _likeliest(guesses, seeds.looks[rows[astray]], ahead)
+            moved[astray], scores[astray] = _most_similar(guesses, seeds.descriptors[rows[astray]], ahead)
         visible = clip(moved, *view.size)
-        likeness[rows] = np.minimum(likeness[rows], alike)
+        similarity[rows] = np.minimum(similarity[rows], scores)
         boxes[rows] = moved
         alive[rows] = (
-            (likeness[rows] > LOST) & (areas(visible) > MIN_IN_VIEW * areas(moved)) & (sizes(visible).min(1) > MIN_SIDE)
+            (similarity[rows] > LOST)
+            & (areas(visible) > MIN_IN_VIEW * areas(moved))
+            & (sizes(visible).min(1) > MIN_SIDE)
         )
         for row in np.flatnonzero(alive):
-            paths[row].append((index + step, *boxes[row], likeness[row]))
+            paths[row].append((index + step, *boxes[row], similarity[row]))
 
 
 def _follow(boxes: Boxes, support: np.ndarray, flow: Flow) -> Boxes:
@@ -117,31 +119,31 @@ def _guesses(boxes: Boxes, moved: Boxes, flow: Flow, view: View) -> Boxes:
     return moved[:, None] + np.tile((along[:, :, None] + nudges[:, None]).reshape(len(boxes), -1, 2), 2)
 
 
-def _likeliest(guesses: Boxes, wanted: np.ndarray, view: View) -> tuple[Boxes, np.ndarray]:
+def _most_similar(guesses: Boxes, wanted: np.ndarray, view: View) -> tuple[Boxes, np.ndarray]:
     count, each, _ = guesses.shape
-    alike = correlation(np.repeat(wanted, each, 0), looks(view, guesses.reshape(-1, 4))).reshape(count, each)
-    return guesses[np.arange(count), alike.argmax(1)], alike.max(1)
+    scores = correlation(np.repeat(wanted, each, 0), describe_boxes(view, guesses.reshape(-1, 4))).reshape(count, each)
+    return guesses[np.arange(count), scores.argmax(1)], scores.max(1)
 
 
-def _support(sightings: list[Sighting]) -> np.ndarray:
+def _support(detections: list[Detection]) -> np.ndarray:
     """A mask where there is one. Otherwise the middle of the box, less any box that stands in front of it."""
-    boxes = np.array([sighting.box for sighting in sightings])
+    boxes = np.array([detection.box for detection in detections])
     points = points_in(boxes, _CELLS)[:, :, None]
     covered = ((points > boxes[:, :2]) & (points < boxes[:, 2:])).all(-1)
-    detected = np.array([sighting.from_oracle for sighting in sightings])
+    detected = np.array([detection.from_oracle for detection in detections])
     hidden = (covered & (detected & (boxes[None, :, 3] > boxes[:, None, 3]))[:, None]).any(-1)
     support = np.exp(-np.square(_CELLS - 0.5).sum(1) / 0.15) * np.where(hidden, 0.05, 1)
-    for row, sighting in enumerate(sightings):
-        if sighting.mask is not None:
-            share = cv2.resize(sighting.mask.astype(np.float32), (GRID, GRID), interpolation=cv2.INTER_AREA)
+    for row, detection in enumerate(detections):
+        if detection.mask is not None:
+            share = cv2.resize(detection.mask.astype(np.float32), (GRID, GRID), interpolation=cv2.INTER_AREA)
             support[row] = share.ravel() ** 2
     return support
 
 
-def _track(sighting: Sighting, path: np.ndarray, times: np.ndarray, size: tuple[int, int]) -> Track:
-    times, boxes, likeness = times[path[:, 0].astype(int)], clip(path[:, 1:5], *size), path[:, 5]
-    weights = likeness * np.exp(-np.abs(times - sighting.time) / MEMORY) / np.sqrt(1.005 - sighting.score)
+def _track(detection: Detection, path: np.ndarray, times: np.ndarray, size: tuple[int, int]) -> Track:
+    times, boxes, similarity = times[path[:, 0].astype(int)], clip(path[:, 1:5], *size), path[:, 5]
+    weights = similarity * np.exp(-np.abs(times - detection.time) / MEMORY) / np.sqrt(1.005 - detection.score)
     # An edge that the image cut off says little once flow has moved it inwards.
     limits = np.array([0, 0, *size])
-    uncovered = (np.abs(sighting.box - limits) < BORDER) & (np.abs(boxes - limits) >= BORDER)
-    return Track((sighting,), times, boxes, weights[:, None] * np.where(uncovered, CUT_EDGE_WEIGHT, 1), likeness)
+    uncovered = (np.abs(detection.box - limits) < BORDER) & (np.abs(boxes - limits) >= BORDER)
+    return Track((detection,), times, boxes, weights[:, None] * np.where(uncovered, CUT_EDGE_WEIGHT, 1), similarity)

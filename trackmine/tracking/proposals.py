@@ -38,17 +38,17 @@ class _Candidate:
 
     box: np.ndarray
     score: float
-    answers: MaskPredictions
+    predictions: MaskPredictions
     prompt: int
-    reading: int
+    mask_index: int
 
     def proposal(self) -> Proposal:
         return Proposal(
-            self.box, self.answers.mask(self.prompt, self.reading, self.box, _mask_size(self.box)), self.score
+            self.box, self.predictions.mask(self.prompt, self.mask_index, self.box, _mask_size(self.box)), self.score
         )
 
 
-def outline(encoded: EncodedImage, boxes: Boxes) -> list[np.ndarray]:
+def segment_boxes(encoded: EncodedImage, boxes: Boxes) -> list[np.ndarray]:
     """The mask of the object in each box."""
     return encoded.in_boxes(boxes.reshape(-1, 4), [_mask_size(box) for box in boxes])
 
@@ -65,7 +65,7 @@ def propose(view: View, encoded: EncodedImage, known: list[Proposal], prompts: i
         proposal
         for level, count in ((0, prompts - large), (1, large))
         if len(points := _points(view, encoded, level, settled, count))
-        for proposal in _read(encoded.at_points(points, level), view, least, MIN_LENGTH[level])
+        for proposal in _candidates(encoded.at_points(points, level), view, least, MIN_LENGTH[level])
     ]
     found.sort(key=lambda proposal: -proposal.score)
     boxes = np.array([proposal.box for proposal in found]).reshape(-1, 4)
@@ -93,16 +93,20 @@ def _is_plain(view: View) -> np.ndarray:
     return cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < 80
 
 
-def _read(answers: MaskPredictions, view: View, least: float, min_length: int) -> Iterator[_Candidate]:
-    """Each sure mask that its window holds whole, boxed by its largest connected piece."""
-    for prompt, reading in np.argwhere(answers.quality > least):
-        logits, stride, origin = answers.logits[prompt, reading], answers.strides[prompt], answers.origins[prompt]
+def _candidates(predictions: MaskPredictions, view: View, least: float, min_length: int) -> Iterator[_Candidate]:
+    """Each sure mask that its window holds whole, boxed by its largest connected component."""
+    for prompt, mask_index in np.argwhere(predictions.quality > least):
+        logits, stride, origin = (
+            predictions.logits[prompt, mask_index],
+            predictions.strides[prompt],
+            predictions.origins[prompt],
+        )
         stability = np.count_nonzero(logits > 1) / (np.count_nonzero(logits > -1) or 1)
-        if (score := answers.quality[prompt, reading] * stability**0.5) < least:
+        if (score := predictions.quality[prompt, mask_index] * stability**0.5) < least:
             continue
-        _, regions, pieces, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
-        largest = 1 + pieces[1:, cv2.CC_STAT_AREA].argmax()
-        x, y, width, height, _ = pieces[largest].tolist()
+        _, regions, components, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
+        largest = 1 + components[1:, cv2.CC_STAT_AREA].argmax()
+        x, y, width, height, _ = components[largest].tolist()
         cells = np.array([x, y, x + width, y + height])
         box = clip(cells * stride + np.tile(origin, 2), *view.size)
         at_image_edge, (shorter, longer) = box == (0, 0, *view.size), sorted(sizes(box))
@@ -111,7 +115,7 @@ def _read(answers: MaskPredictions, view: View, least: float, min_length: int) -
         size = min(1.0, shorter**0.25 * longer**0.75 / COMFORTABLE_SIZE, LARGE_SIZE / (shorter * longer) ** 0.5)
         score *= (masks.solidity(regions[y : y + height, x : x + width] == largest) * size) ** 0.5
         if (score := score * (AT_EDGE if at_image_edge.any() else 1)) >= least:
-            yield _Candidate(box, float(score), answers, prompt, reading)
+            yield _Candidate(box, float(score), predictions, prompt, mask_index)
 
 
 def _mask_size(box: np.ndarray) -> tuple[int, int]:

@@ -65,11 +65,11 @@ class Occupancy:
 
 def select_known(tracks: Sequence[Track], occupancy: Occupancy) -> list[Track]:
     def certainty(track: Track) -> float:
-        return -sum(np.log(1.0025 - sighting.score) for sighting in track.sightings)
+        return -sum(np.log(1.0025 - detection.score) for detection in track.detections)
 
     return [track for track in sorted(tracks, key=certainty, reverse=True) if occupancy.take_known(track)]
 
 
 def _main_class(track: Track) -> str:
-    classes = max(track.sightings, key=lambda sighting: sighting.score).classes
+    classes = max(track.detections, key=lambda detection: detection.score).classes
     return max(classes, key=classes.__getitem__, default="")

@@ -18,13 +18,13 @@ class TrackingSettings(Settings):
     min_objectness: float = Field(0.4, ge=0, lt=1)
     """The lowest score of an unknown track that is kept."""
     min_link: float = Field(0.35, gt=0, lt=1)
-    """The box IoU at which two sightings, carried to the same frames, are one object."""
+    """The box IoU at which two detections, propagated to the same frames, are one object."""
     min_likeness: float = Field(0.7, gt=0, lt=1)
-    """A track runs on past its last sighting while its picture correlates this well with that one."""
+    """A track runs on past its last detection while its picture correlates this well with that one."""
     carry_seconds: float = Field(1.0, gt=0, le=5)
-    """How far flow carries a sighting, each way. It is also the overlap of shards."""
+    """How far flow propagates a detection, each way. It is also the overlap of shards."""
     known_reach: float = Field(0.32, ge=0)
-    """Seconds that a known track runs on past the oracle's first and last sighting of it."""
+    """Seconds that a known track runs on past the oracle's first and last detection of it."""
     occlusion_seconds: float = Field(1.5, ge=0, le=10)
     """The longest that an object may go unseen and remain one track."""
     max_boxes: int = Field(39, ge=0)

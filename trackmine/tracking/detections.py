@@ -1,12 +1,12 @@
-"""What the oracle saw on a keyframe, as sightings."""
+"""Turns the oracle's output on a keyframe into the tracker's detections."""
 
 import numpy as np
 
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
 from trackmine.geometry.boxes import Boxes, iou_matrix, sizes, suppress
-from trackmine.schemas.tracks import Sighting
-from trackmine.tracking.appearance import looks
+from trackmine.schemas.tracks import Detection
+from trackmine.tracking.appearance import describe_boxes
 from trackmine.tracking.positions import locate
 from trackmine.tracking.views import View
 
@@ -17,33 +17,33 @@ MIN_SIDE = 4  # pixels
 MAX_IGNORED = 0.6  # of a box
 
 
-def usable(detections: Detections, view: View, least: float) -> Detections:
+def usable(output: Detections, view: View, least: float) -> Detections:
     """The detections that are likely enough to be some object, and not on an ignored part of the image."""
-    found = detections[(detections.objectness >= least) & (sizes(detections.boxes).min(1) >= MIN_SIDE)]
+    found = output[(output.objectness >= least) & (sizes(output.boxes).min(1) >= MIN_SIDE)]
     height, width = view.ignore.shape
     ignored = [view.ignore[masks.pixel_bounds(box, width, height)].mean() for box in found.boxes * view.shrink]
     return found[np.array(ignored) <= MAX_IGNORED]
 
 
-def oracle_sightings(detections: Detections, classes: list[str], view: View, least: float) -> list[Sighting]:
-    found = usable(detections, view, least)
+def oracle_detections(output: Detections, classes: list[str], view: View, least: float) -> list[Detection]:
+    found = usable(output, view, least)
     found = found[np.argsort(-found.objectness, kind="stable")]
     overlap, likely = iou_matrix(found.boxes, found.boxes), found.probabilities > 0.2
     found = found[
         np.array(suppress(overlap > np.where(likely @ likely.T, DUPLICATE_IOU, ANY_CLASS_DUPLICATE_IOU)), int)
     ]
     return [
-        Sighting(view.time, box, float(score), True, _likeliest(row, classes), look, locate(view, box, None))
-        for box, score, row, look in zip(
-            found.boxes, found.objectness, found.probabilities, looks(view, found.boxes), strict=True
+        Detection(view.time, box, float(score), True, _likeliest(row, classes), descriptor, locate(view, box, None))
+        for box, score, row, descriptor in zip(
+            found.boxes, found.objectness, found.probabilities, describe_boxes(view, found.boxes), strict=True
         )
     ]
 
 
-def classes_at(boxes: Boxes, detections: Detections, classes: list[str]) -> list[dict[str, float]]:
+def classes_at(boxes: Boxes, output: Detections, classes: list[str]) -> list[dict[str, float]]:
     """For each proposed box, what the surest detection of the same box says, however weak it is."""
-    support = (iou_matrix(boxes, detections.boxes) > 0.6) * detections.objectness
-    return [_likeliest(detections.probabilities[row.argmax()], classes) if row.any() else {} for row in support]
+    support = (iou_matrix(boxes, output.boxes) > 0.6) * output.objectness
+    return [_likeliest(output.probabilities[row.argmax()], classes) if row.any() else {} for row in support]
 
 
 def _likeliest(probabilities: np.ndarray, classes: list[str]) -> dict[str, float]:
