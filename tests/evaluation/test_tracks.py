@@ -91,3 +91,30 @@ def test_labels_read_the_same_however_they_were_saved(tmp_path_factory, separato
 def test_bad_labels_name_the_line_and_the_cause(tmp_path, text, cause):
     with pytest.raises(TrackmineError, match=cause):
         labels(tmp_path / "gt.txt", text)
+
+
+@pytest.mark.parametrize(
+    ("tails", "listing", "classes"),
+    [
+        (["1,-1,-1,-1", "0,-1,-1,-1"], None, ["person", "dontcare"]),
+        (["1,4,7.5,0", "1,-4.1,-7.3,0"], None, ["person", "person"]),
+        (["1,0,0,0"], None, ["person"]),
+        (["1,1,0.8", "1,3,1", "0,7,1", "0,9,1"], None, ["person", "car", "distractor", "dontcare"]),
+        (["1,1,1", "1,2,1", "0,1,1"], "Car\r\ntraffic cone\r\n", ["car", "traffic cone", "distractor"]),
+        (["1,4,0,0", "1,1,1,2", "0,0,0,0", "1,10,0,1"], None, ["car", "person", "dontcare", "motorcycle"]),
+        (["1,2,-1,-1", "1,56,-1,-1"], None, ["2", "56"]),
+    ],
+)
+def test_the_class_column_is_read_by_the_dialect_of_the_file(tmp_path, tails, listing, classes):
+    if listing:
+        (tmp_path / "labels.txt").write_text(listing)
+    text = "\n".join(f"1,{identity},5,5,9,9,{tail}" for identity, tail in enumerate(tails))
+    assert labels(tmp_path / "gt.txt", text).classes.tolist() == classes
+
+
+def test_visdrone_scores_truncated_cars_and_excuses_its_ignored_regions(tmp_path):
+    lines = ["1,1,0,0,20,10,1,4,1,0", "1,2,50,0,10,30,1,1,0,0", "1,3,100,0,90,90,0,0,0,0", "7,1,0,0,20,10,1,4,0,0"]
+    found = mined([(0, 1, (0, 0, 20, 10)), (0, 2, (110, 10, 150, 50))])
+    scores = score_tracks(found, labels(tmp_path / "uav.txt", "\n".join(lines)), np.arange(2), "car")
+    assert (scores.hota, scores.labels, scores.unmatched_labels, scores.unscored_labels) == (100, 2, 1, 1)
+    assert "1 of 2 labels matched nothing" in str(scores)

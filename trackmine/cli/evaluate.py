@@ -14,14 +14,14 @@ def configure_evaluate(parser: argparse.ArgumentParser) -> None:
             "tracks",
             _configure_tracks,
             _execute_tracks,
-            "HOTA, recall, load and tracking errors, against KITTI or MOT labels",
+            "HOTA, recall, load and tracking errors, against KITTI, MOT or VisDrone labels",
         ),
         ("clusters", _configure_clusters, _execute_clusters, "AMI against the share of outliers dropped"),
         (
             "detections",
             _configure_detections,
             _execute_detections,
-            "AP with intervals, against KITTI, MOT or COCO labels",
+            "AP with intervals, against COCO, YOLO, KITTI or MOT labels",
         ),
     ):
         subject = subjects.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -35,9 +35,15 @@ def execute_evaluate(arguments: argparse.Namespace) -> int:
 
 def _configure_tracks(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("--labels", required=True, metavar="FILE", help="In KITTI's tracking format, or MOT's gt.txt.")
+    parser.add_argument("--labels", required=True, metavar="PATH", help="KITTI, MOT or VisDrone tracks, or an export.")
     parser.add_argument("--sequence", metavar="NAME", help="The labelled sequence, if the run has several.")
-    parser.add_argument("--class", dest="label", metavar="NAME", help="For HOTA. Default: car, or person for MOT.")
+    parser.add_argument(
+        "--class",
+        dest="label",
+        metavar="LABELLED[=MINED]",
+        help="The class for HOTA, which the run may call otherwise. "
+        "Default: car for KITTI and person for MOT, or else the commonest.",
+    )
     parser.add_argument("--json", action="store_true", help="Print the figures as JSON.")
 
 
@@ -72,9 +78,13 @@ def _execute_clusters(arguments: argparse.Namespace) -> int:
 
 
 def _configure_detections(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("detections", metavar="FILE.parquet", help="What `detect` wrote.")
+    parser.add_argument("detections", metavar="FILE.parquet|RUN", help="What `detect` wrote, or a run.")
     parser.add_argument(
-        "--labels", required=True, help="A folder of KITTI object labels, a COCO .json file, or KITTI or MOT tracks."
+        "--labels",
+        required=True,
+        metavar="PATH",
+        help="A COCO .json file, a YOLO data set, a folder of KITTI object labels, "
+        "KITTI, MOT or VisDrone tracks, or an export.",
     )
     parser.add_argument("--sequence", metavar="NAME", help="The labelled sequence, if the file has several.")
     parser.add_argument(
@@ -112,12 +122,12 @@ def _execute_detections(arguments: argparse.Namespace) -> int:
         last_frame=arguments.last_frame,
     )
     if arguments.json:
-        print(
-            json.dumps({name: {"ap": s.ap, "interval": s.interval, "objects": s.objects} for name, s in scores.items()})
-        )
+        keys = ("ap", "interval", "objects", "unmatched")
+        print(json.dumps({name: {key: getattr(score, key) for key in keys} for name, score in scores.items()}))
         return 0
     rows = [*scores.items(), *([("mean", mean_precision(list(scores.values())))] if len(scores) > 1 else [])]
     print(f"{'class':<16} {'objects':>8}  AP (95% interval)")
     for name, score in rows:
         print(f"{name:<16} {score.objects:>8,}  {score}")
+    print(f"{rows[-1][1].unmatched:,} of {rows[-1][1].objects:,} labels matched nothing")
     return 0

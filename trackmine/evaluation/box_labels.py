@@ -1,16 +1,19 @@
-"""Labelled boxes: a folder of KITTI object labels, a COCO file, or KITTI or MOT tracks."""
+"""Labelled boxes in images: COCO, YOLO and KITTI objects, or the frames of labelled tracks."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from trackmine.errors import TrackmineError
-from trackmine.evaluation.track_labels import read_track_labels
+from trackmine.evaluation import yolo_labels
+from trackmine.evaluation.classes import seated_apart
+from trackmine.evaluation.track_labels import check_box, naming_line, read_track_labels
 from trackmine.files import Location
 from trackmine.geometry.boxes import Boxes
 from trackmine.sources.coco_labels import read_coco
+from trackmine.store.user_csv import read_user_text
 
 _KITTI_NUMBERS = 14  # a file of results has a score as well
 
@@ -18,7 +21,10 @@ _KITTI_NUMBERS = 14  # a file of results has a score as well
 @dataclass(frozen=True)
 class BoxLabels:
     names: list[str]
-    """Every labelled image, with or without a box: its file's name less the suffix, or a video's frame number."""
+    """Every labelled image, with or without a box: its file's name less the suffix, or a video's frame number.
+
+    It may follow a folder and a slash.
+    """
     images: np.ndarray
     """For each box, a position in `names`."""
     classes: np.ndarray
@@ -28,8 +34,10 @@ class BoxLabels:
     occlusion: np.ndarray
     crowds: np.ndarray
     style: str
-    """kitti, mot or coco: whose rules apply."""
+    """kitti, mot, visdrone or coco: whose rules apply."""
     is_video: bool = False
+    splits: dict[str, str] = field(default_factory=dict)
+    """The split of each image, where the labels have several."""
 
     def only(self, names: list[str]) -> "BoxLabels":
         """The labels of these images. One that was not listed is taken to be empty."""
@@ -45,8 +53,17 @@ def image_name(file: str) -> str:
     return PurePosixPath(file.replace("\\", "/")).stem
 
 
+def labels_of_rows(names: list[str], rows: list[tuple[int, str, float, float, float, float]]) -> BoxLabels:
+    """Make labels under COCO's rules from rows of a position in `names`, a class, x1, y1, x2 and y2."""
+    images, classes = np.array([row[0] for row in rows], int), np.array([row[1] for row in rows], str)
+    boxes, zeros = np.array([row[2:] for row in rows], float).reshape(-1, 4), np.zeros(len(rows))
+    return BoxLabels(names, images, classes, boxes, zeros, zeros, zeros > 0, "coco")
+
+
 def read_box_labels(where: Location) -> BoxLabels:
-    if where.filesystem.isdir(where.path):
+    if folders := yolo_labels.find_folders(where):
+        return _yolo(where, folders)
+    if where.filesystem.isdir(where.path) and not (where / "gt/gt.txt").exists():
         return _kitti_objects(where)
     if where.name.casefold().endswith(".json"):
         return _coco(where)
@@ -63,48 +80,52 @@ def _coco(file: Location) -> BoxLabels:
         raise TrackmineError(f"{file} lists two images of one name, which detections cannot tell apart; rename them")
     places = {image.id: place for place, image in enumerate(coco.images)}
     classes = {category.id: category.name.casefold() for category in coco.categories}
-    boxes = np.array([entry.bbox for entry in coco.annotations]).reshape(-1, 4)
-    return BoxLabels(
-        names,
-        np.array([places[entry.image_id] for entry in coco.annotations], int),
-        np.array([classes[entry.category_id] for entry in coco.annotations], str),
-        np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
-        np.zeros(len(boxes)),
-        np.zeros(len(boxes)),
-        np.array([entry.iscrowd for entry in coco.annotations], bool),
-        "coco",
-    )
+    rows = [(places[each.image_id], classes[each.category_id], *corners(each.bbox)) for each in coco.annotations]
+    return replace(labels_of_rows(names, rows), crowds=np.array([each.iscrowd for each in coco.annotations], bool))
+
+
+def corners(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
+    x, y, width, height = box
+    return x, y, x + width, y + height
+
+
+def _yolo(where: Location, folders: list[Location]) -> BoxLabels:
+    """An image is named with its folder, since two splits may number theirs alike."""
+    splits: dict[str, str] = {}
+    rows: list[tuple[int, str, float, float, float, float]] = []
+    for folder in folders:
+        split = folder.uri.removeprefix(where.parent.uri).lstrip("/")
+        for name, boxes in yolo_labels.read_folder(folder, where):
+            rows += [(len(splits), *box) for box in boxes]
+            splits[f"{split}/{name}"] = split
+    return replace(labels_of_rows(list(splits), rows), splits=splits)
 
 
 def _kitti_objects(root: Location) -> BoxLabels:
     folder = next((place for place in (root / "training/label_2", root / "label_2") if place.exists()), root)
     files = [name for name in folder.names() if name.casefold().endswith(".txt") and not name.startswith(".")]
     if not files:
-        raise TrackmineError(f"{root} holds no KITTI object labels; give a label_2 folder, or a file of labels")
-    rows = [(place, *row) for place, name in enumerate(files) for row in _kitti_rows(folder / name)]
+        raise TrackmineError(f"{root} holds no KITTI or YOLO labels; give their folder, or a file of labels")
+    rows = [(place, *row) for place, name in enumerate(files) for row in read_kitti_objects(folder / name)]
     numbers = np.array([row[2] for row in rows]).reshape(-1, 7)
     images, classes = np.array([row[0] for row in rows], int), np.array([row[1] for row in rows], str)
     columns = numbers[:, 3:], numbers[:, 0], numbers[:, 1], np.zeros(len(rows), bool)
-    return BoxLabels([image_name(name) for name in files], images, classes, *columns, "kitti")
+    return BoxLabels([image_name(name) for name in files], images, seated_apart(classes), *columns, "kitti")
 
 
-def _kitti_rows(file: Location) -> list[tuple[str, list[float]]]:
-    try:
-        lines = file.read_bytes().decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise TrackmineError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+def read_kitti_objects(file: Location) -> list[tuple[str, list[float]]]:
+    """Read one image's objects: the class, then truncation, occlusion, alpha, x1, y1, x2 and y2."""
     rows = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(read_user_text(file).splitlines(), 1):
         if not (words := line.split()):
             continue
         try:
             values = [float(word) for word in words[1:]]
         except ValueError:
             values = []
-        if len(values) not in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1) or not all(map(math.isfinite, values)):
-            raise TrackmineError(
-                f"{file}, line {number}: a KITTI object label is a class and 14 numbers with decimal points, "
-                f"separated by spaces; it reads {line[:80]!r}"
-            )
+        with naming_line(file, number, line):
+            if len(values) not in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1) or not all(map(math.isfinite, values)):
+                raise ValueError("a KITTI object label is a class and 14 numbers with decimal points, between spaces")
+            check_box(*values[3:7])
         rows.append((words[0].casefold(), values[:7]))
     return rows

@@ -1,19 +1,17 @@
-"""HOTA (Luiten et al., 2021), with the rules by which KITTI and MOTChallenge leave boxes out."""
+"""HOTA (Luiten et al., 2021), with the rules by which KITTI, MOTChallenge and VisDrone leave boxes out."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from trackmine.evaluation.track_labels import DISTRACTOR, DONT_CARE, TrackedBoxes, TrackLabels
+from trackmine.evaluation.classes import DONT_CARE, is_class, is_neighbour
+from trackmine.evaluation.track_labels import TrackedBoxes, TrackLabels
 from trackmine.geometry.boxes import iou_matrix, share_inside, sizes
 
 THRESHOLDS = np.arange(0.05, 0.99, 0.05)
 KITTI_MIN_HEIGHT = 25
 _EPSILON = np.finfo(float).eps
-# For each of our classes: the labels that mean it, and those that it may be mistaken for at no cost.
-_KINDS = {"car": (["car"], ["van"]), "person": (["person", "pedestrian"], [DISTRACTOR])}
-_KITTI_PERSON = (["pedestrian"], ["person", "person_sitting"])
 
 # One frame: the true ids, the mined ids, and the IoU of each pair.
 Comparison = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -26,23 +24,24 @@ def rows_by_frame(boxes: TrackedBoxes, frames: np.ndarray) -> Iterator[np.ndarra
         yield order[start:end]
 
 
-def compare(mined: TrackedBoxes, truth: TrackLabels, frames: np.ndarray, label: str) -> Iterator[Comparison]:
-    wanted, similar = _KINDS.get(label, ([label], []))
-    if label == "person" and "pedestrian" in truth.classes:
-        wanted, similar = _KITTI_PERSON
+def compare(
+    mined: TrackedBoxes, truth: TrackLabels, frames: np.ndarray, labelled: str, called: str
+) -> Iterator[Comparison]:
+    """Compare one class in each frame, which the labels and the run may name differently."""
+    is_mined, is_wanted = is_class(mined.classes, called), is_class(truth.classes, labelled)
+    is_matchable = is_wanted | is_neighbour(truth.classes, labelled)
     for ours, theirs in zip(rows_by_frame(mined, frames), rows_by_frame(truth, frames), strict=True):
-        ours, regions = ours[mined.classes[ours] == label], truth.boxes[theirs[truth.classes[theirs] == DONT_CARE]]
-        theirs = theirs[np.isin(truth.classes[theirs], wanted + similar)]
-        counted = (
-            np.isin(truth.classes[theirs], wanted) & (truth.occlusion[theirs] <= 2) & (truth.truncation[theirs] < 1)
-        )
+        ours, regions = ours[is_mined[ours]], truth.boxes[theirs[truth.classes[theirs] == DONT_CARE]]
+        theirs = theirs[is_matchable[theirs]]
+        counted = is_wanted[theirs] & (truth.occlusion[theirs] <= 2) & (truth.truncation[theirs] < 1)
         overlap = iou_matrix(truth.boxes[theirs], mined.boxes[ours])
         rows, columns = linear_sum_assignment(np.where(overlap >= 0.5 - _EPSILON, overlap, 0), maximize=True)
         matched = overlap[rows, columns] >= 0.5 - _EPSILON
         kept = np.ones(len(ours), bool)
+        if truth.style != "mot":
+            kept &= ~(share_inside(mined.boxes[ours][:, None], regions[None]) > 0.5 + _EPSILON).any(1)
         if truth.style == "kitti":
-            in_region = (share_inside(mined.boxes[ours][:, None], regions[None]) > 0.5 + _EPSILON).any(1)
-            kept = ~in_region & (sizes(mined.boxes[ours])[:, 1] > KITTI_MIN_HEIGHT + _EPSILON)
+            kept &= sizes(mined.boxes[ours])[:, 1] > KITTI_MIN_HEIGHT + _EPSILON
         kept[columns[matched]] = counted[rows[matched]]
         yield truth.ids[theirs[counted]], mined.ids[ours[kept]], overlap[np.ix_(counted, kept)]
 

@@ -1,28 +1,34 @@
 """A data set's labels in COCO's format."""
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+import logging
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, FiniteFloat, ValidationError
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+# Converters write one id as 20 in one list and as "20" in another.
+_Id = Annotated[int | str, AfterValidator(lambda key: int(key) if str(key).strip().isdecimal() else key)]
 
 
 class CocoImage(BaseModel):
-    id: int | str
+    id: _Id
     file_name: str
 
 
 class CocoAnnotation(BaseModel):
-    image_id: int | str
-    category_id: int | str
+    image_id: _Id
+    category_id: _Id
     bbox: Box
     """x, y, width, height."""
     iscrowd: bool = False
+    track_id: int | str | None = None
 
 
 class CocoCategory(BaseModel):
-    id: int | str
+    id: _Id
     name: str
 
 
@@ -33,7 +39,7 @@ class Coco(BaseModel):
 
 
 def read_coco(file: Location) -> Coco:
-    """Every annotation of the result has its image and its category."""
+    """Read a COCO file. Every annotation of the result has its image, its category and no negative size."""
     try:
         coco = Coco.model_validate_json(file.read_bytes().decode("utf-8-sig"))
     except (FileNotFoundError, IsADirectoryError):
@@ -44,8 +50,35 @@ def read_coco(file: Location) -> Coco:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "the file"
         raise TrackmineError(f"{file} is not in COCO's format: {place}: {fault['msg']}") from None
-    images, categories = {image.id for image in coco.images}, {category.id for category in coco.categories}
-    for index, entry in enumerate(coco.annotations):
-        if entry.image_id not in images or entry.category_id not in categories:
-            raise TrackmineError(f"{file}: annotation {index} names an image or a category that the file does not list")
+    images = _listed(file, [(image.id, image.file_name) for image in coco.images])
+    categories = _listed(file, [(category.id, category.name) for category in coco.categories])
+    for kind, listed, used in (
+        ("image", images, [entry.image_id for entry in coco.annotations]),
+        ("category", categories, [entry.category_id for entry in coco.annotations]),
+    ):
+        if strays := [index for index, key in enumerate(used) if key not in listed]:
+            raise TrackmineError(
+                f"{file}: {len(strays):,} of {len(used):,} annotations name no {kind} that the file lists, "
+                f"such as annotation {strays[0]} with the {kind}_id {used[strays[0]]!r}; list it, or remove them"
+            )
+    _repair_sizes(file, coco.annotations)
     return coco
+
+
+def _listed(file: Location, entries: list[tuple[int | str, str]]) -> dict[int | str, str]:
+    names = dict(entries)
+    for key, name in entries:
+        if names[key] != name:
+            raise TrackmineError(f"{file} gives the id {key!r} to both {name!r} and {names[key]!r}; renumber one")
+    return names
+
+
+def _repair_sizes(file: Location, annotations: list[CocoAnnotation]) -> None:
+    """Labelling tools store a box that was dragged up or to the left from its far corner, with a negative size."""
+    backwards = [entry for entry in annotations if min(entry.bbox[2:]) < 0]
+    if backwards:
+        message = "%s: %d boxes have a negative size, such as %s; they are read as drawn from the opposite corner"
+        logging.getLogger(__name__).warning(message, file, len(backwards), list(backwards[0].bbox))
+    for entry in backwards:
+        x, y, width, height = entry.bbox
+        entry.bbox = x + min(width, 0), y + min(height, 0), abs(width), abs(height)
