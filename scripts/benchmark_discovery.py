@@ -24,12 +24,12 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, ave
 import trackmine
 from trackmine.discovery.clustering import cluster_embeddings
 from trackmine.discovery.density import hdbscan_labels
-from trackmine.discovery.search import TrackIndex
+from trackmine.discovery.similarity import TrackIndex
 from trackmine.evaluation.clusters import COCO_CLASSES
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import find_weights
-from trackmine.models.embedder import load_embedder
+from trackmine.inference.weights import fetch_weights
+from trackmine.models.embedder import Embedder
 from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.sources.images.decoding import read_picture
 from trackmine.store.embeddings import embedding_matrix
@@ -118,7 +118,7 @@ def embedders(data: Path, scratch: Path, _: int) -> None:
     trackmine.train_embedding(data / "coco/instances.json", scratch / "triplet")
     print("mean over classes of: nearest crop's class is right, average precision; the same for non-COCO; ms a crop")
     for model in ("facebook/dinov2-small", "facebook/detr-resnet-50", str(scratch / "triplet")):
-        embedder = load_embedder(find_weights(model), Engine())
+        embedder = Embedder(fetch_weights(model), Engine())
         embedder(crops[:1])
         start = time.process_time()
         vectors = embedder(crops)

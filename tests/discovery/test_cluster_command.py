@@ -116,7 +116,7 @@ def test_a_runs_names_are_its_labels_and_the_figure_is_drawn(run, tmp_path):
     assert (curves["non-COCO"].tracks, curves["non-COCO"].at(0)) == (8, None)
     assert Image.open(tmp_path / "figure.png").width > 1000
     Image.new("RGB", (4, 4)).save(tmp_path / "photo.png")
-    with pytest.raises(TrackmineError, match="did not draw it"):
+    with pytest.raises(TrackmineError, match="did not write it"):
         trackmine.evaluate_clusters(run, out=tmp_path / "photo.png")
 
 

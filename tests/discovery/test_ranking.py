@@ -2,11 +2,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 
-from trackmine.discovery.atlas import map_tracks
+import trackmine
+from tests.runs import Thing, build_run
 from trackmine.discovery.clustering import cluster_embeddings
-from trackmine.discovery.ranking import rank_clusters
+from trackmine.discovery.objectness import looks_like_junk, refine_scores
+from trackmine.discovery.ranking import ClusterRanks, cluster_order, rank_clusters
 from trackmine.discovery.rare import rare_queue
-from trackmine.discovery.search import TrackIndex
+from trackmine.discovery.similarity import TrackIndex, map_tracks
 from trackmine.schemas.settings.discovery import ClusterSettings
 
 
@@ -58,6 +60,38 @@ def test_the_map_shows_a_small_cluster_and_keeps_clusters_apart():
 def test_search_is_exact():
     points, _ = blobs([300, 300])
     found = TrackIndex([f"t{row}" for row in range(600)], points).near_track("t7", 20)
-    distances = cdist(points[7:8], points)[0]
+    centred = points - points.mean(0)
+    distances = np.sqrt(2 * cdist(centred[7:8], centred, "cosine")[0].clip(0))
     assert [track for track, _ in found] == [f"t{row}" for row in distances.argsort()[1:21]]
     assert np.allclose([gap for _, gap in found], np.sort(distances)[1:21], atol=1e-3)
+
+
+def test_what_all_tracks_share_does_not_decide_which_are_similar():
+    points, kinds = blobs([30, 30, 30])
+    contrast = np.random.default_rng(0).uniform(0.2, 1.8, (90, 1)).astype(np.float32)
+    index = TrackIndex([str(row) for row in range(90)], 50 + contrast * (points - points.mean(0)))
+    faintest = contrast.argmin()
+    assert {kinds[int(track)] for track, _ in index.near_track(str(faintest), 29)} == {kinds[faintest]}
+
+
+def test_one_junk_mark_sinks_its_kind_and_one_name_lifts_its_kind():
+    points, kinds = blobs([40] * 8)
+    scores, rows = np.full(320, 0.6, np.float32), np.arange(320)
+    assert np.array_equal(refine_scores(points, scores, rows < 0, rows < 0), scores)
+    refined = refine_scores(points, scores, named=rows == 40, junk=rows == 0)
+    assert (refined[0], refined[40]) == (0, 1)
+    assert np.array_equal(looks_like_junk(refined, scores), kinds == 0)
+    assert refined[kinds == 1].min() > refined[kinds > 1].max()
+
+
+def test_a_junk_mark_moves_its_cluster_to_the_end_at_once(tmp_path):
+    sizes = {0: 12, 1: 8, 2: 5}
+    things = [Thing(f"t{k}{n}", kind=k, cluster=k, frames=range(1)) for k, size in sizes.items() for n in range(size)]
+    run = build_run(tmp_path, things)
+    with run.connect() as connection:
+        ranks = ClusterRanks(connection)
+    assert (ranks.order(), ranks.order({0: 0.1})) == ([0, 1, 2], [1, 2, 0])
+    trackmine.name(run, verdict="junk", tracks=["t00", "t01", "t02"])
+    trackmine.name(run, "bin", cluster=2)
+    with run.connect() as connection:
+        assert (cluster_order(connection), cluster_order(connection, undecided_only=True)) == ([1, 2, 0], [1, 0])

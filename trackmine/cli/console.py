@@ -94,7 +94,7 @@ def stage_progress() -> ProgressDisplay:
 
 
 def print_problems(problems: list[Problem], limit: int | None = MAX_NAMED_PROBLEMS) -> None:
-    print("\nThese could not be mined. Once they are fixed, the same command mines only what they affected:")
+    print("\nThese could not be mined. The same command tries again, and mines only what they affected:")
     for problem in problems[:limit]:
         print(f"  {problem.uri}: {problem.cause}")
     if limit and len(problems) > limit:

@@ -6,13 +6,14 @@ import numpy as np
 
 from trackmine.discovery.neighbours import Neighbours, batches, directions, find_neighbours, rows_by_label
 
-# A member has at least this share of the vote, and a reach within Tukey's fence for its cluster.
+# A member has at least this share of the vote, and a core distance within Tukey's fence for its cluster.
 _MAJORITY = 0.5
-# In many dimensions all reaches are much alike, and that fence alone would be too tight.
+# In many dimensions all core distances are much alike, and that fence alone would be too tight.
 _LEAST_FENCE = 1.25
-# A member's doubt is the vote against it, plus these shares of its relative reach and of its cluster's mean dissent.
-_REACH_WEIGHT = 0.2
-_BLUR_WEIGHT = 1.0
+# A member's uncertainty is the vote against it, plus these shares of its relative core distance and of the mean vote
+# against its cluster's members.
+_DISTANCE_WEIGHT = 0.2
+_IMPURITY_WEIGHT = 1.0
 # Decides between clusters for a track that none of them has a vote from.
 _TIE_BREAK = 1e-4
 
@@ -31,7 +32,7 @@ class Clustering:
 
 
 @dataclass(frozen=True)
-class Sample:
+class ClusteredSample:
     """The tracks that are clustered at once."""
 
     rows: np.ndarray
@@ -40,21 +41,22 @@ class Sample:
     near: Neighbours
 
     @classmethod
-    def take(cls, embeddings: np.ndarray, rows: np.ndarray, neighbours: int) -> "Sample":
+    def take(cls, embeddings: np.ndarray, rows: np.ndarray, neighbours: int) -> "ClusteredSample":
         centre = embeddings[rows].mean(axis=0, dtype=np.float64)
         points = directions(embeddings[rows], centre)
         return cls(rows, centre, points, find_neighbours(points, neighbours))
 
 
 def assign(
-    embeddings: np.ndarray, sample: Sample, membership: np.ndarray, fewest_members: float
+    embeddings: np.ndarray, sample: ClusteredSample, membership: np.ndarray, fewest_members: float
 ) -> tuple[Clustering, np.ndarray]:
-    """Every track's cluster, and its reach. Groups with under `fewest_members` in the sample are dissolved.
+    """Give every track's cluster, and its core distance.
 
-    Members score under 1, by their doubt. Outliers score 1 plus their reach over the median reach.
+    Groups with under `fewest_members` in the sample are dissolved.
+    Members score under 1, by their uncertainty. Outliers score 1 plus their core distance over the median.
     """
-    typical = float(np.median(sample.near.reach))
-    kept, fence, blur = _describe(sample, membership, fewest_members, typical)
+    typical = float(np.median(sample.near.core_distance))
+    kept, fence, impurity = _describe(sample, membership, fewest_members, typical)
     centres = (membership.T @ sample.points / membership.sum(axis=0)[:, None])[kept]
     membership = membership[:, kept]
 
@@ -62,34 +64,36 @@ def assign(
     own_rows = np.full(count, -1)
     own_rows[sample.rows] = np.arange(len(sample.rows))
     nearest, member = np.full(count, -1, np.int32), np.zeros(count, bool)
-    reaches, doubt = np.empty(count, np.float32), np.zeros(count, np.float32)
+    core, uncertainty = np.empty(count, np.float32), np.zeros(count, np.float32)
     for batch in batches(count):
         points = directions(embeddings[batch], sample.centre)
         near = find_neighbours(points, sample.near.rows.shape[1], sample.points, own_rows[batch])
-        reaches[batch] = near.reach
+        core[batch] = near.core_distance
         if len(kept):
             votes = near.votes(len(membership), typical) @ membership
             nearest[batch] = chosen = (votes + _TIE_BREAK * points @ centres.T).argmax(axis=1)
             share = votes.max(axis=1)
-            member[batch] = (share >= _MAJORITY) & (reaches[batch] <= fence[chosen])
-            doubt[batch] = 1 - share + _REACH_WEIGHT * reaches[batch] / typical + _BLUR_WEIGHT * blur[chosen]
-    score = np.where(member, doubt / (1 + doubt), 1 + reaches / typical).astype(np.float32)
-    return Clustering(np.where(member, nearest, -1), nearest, score), reaches
+            member[batch] = (share >= _MAJORITY) & (core[batch] <= fence[chosen])
+            uncertainty[batch] = (
+                1 - share + _DISTANCE_WEIGHT * core[batch] / typical + _IMPURITY_WEIGHT * impurity[chosen]
+            )
+    score = np.where(member, uncertainty / (1 + uncertainty), 1 + core / typical).astype(np.float32)
+    return Clustering(np.where(member, nearest, -1), nearest, score), core
 
 
 def _describe(
-    sample: Sample, membership: np.ndarray, fewest_members: float, typical_reach: float
+    sample: ClusteredSample, membership: np.ndarray, fewest_members: float, typical: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The groups that keep enough members and, for each, the longest reach of a member and the mean dissent."""
-    votes = sample.near.votes(len(membership), typical_reach) @ membership
-    share, reaches = votes.max(axis=1), sample.near.reach
-    kept, fences, blurs = [], [], []
+    """Give the groups that keep enough members and, for each, the largest core distance and the impurity."""
+    votes = sample.near.votes(len(membership), typical) @ membership
+    share, core = votes.max(axis=1), sample.near.core_distance
+    kept, fences, impurities = [], [], []
     for group, rows in rows_by_label(votes.argmax(axis=1)).items():
         # The fence is measured on the lower half, which the outliers themselves do not stretch.
-        quartile, median = np.percentile(reaches[rows], [25, 50])
-        fence = max(median + 4 * (median - quartile), _LEAST_FENCE * median, typical_reach)
-        if np.sum((share[rows] >= _MAJORITY) & (reaches[rows] <= fence)) >= fewest_members:
+        quartile, median = np.percentile(core[rows], [25, 50])
+        fence = max(median + 4 * (median - quartile), _LEAST_FENCE * median, typical)
+        if np.sum((share[rows] >= _MAJORITY) & (core[rows] <= fence)) >= fewest_members:
             kept.append(group)
             fences.append(fence)
-            blurs.append(1 - share[rows].mean())
-    return np.array(kept, int), np.array(fences), np.array(blurs)
+            impurities.append(1 - share[rows].mean())
+    return np.array(kept, int), np.array(fences), np.array(impurities)

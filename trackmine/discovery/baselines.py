@@ -7,13 +7,13 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from trackmine.apart import call_apart
 from trackmine.discovery.assignment import Clustering
 from trackmine.discovery.density import hdbscan_labels
 from trackmine.discovery.neighbours import BATCH_ROWS, batches, find_neighbours, rows_by_label, sample_rows
 from trackmine.errors import TrackmineError
-from trackmine.inference.apart import call_apart
-from trackmine.inference.remote import fetch_weights
-from trackmine.models.triplet_model import TrainedModel, apply_perceptron
+from trackmine.inference.weights import fetch_weights
+from trackmine.models.triplet_model import TripletModel, apply_perceptron
 from trackmine.schemas.settings.discovery import ClusterSettings
 
 _KMEANS_STARTS = 4
@@ -46,8 +46,8 @@ def kmeans(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings) 
 def clusternet(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings) -> Clustering:
     similarity = None
     if settings.similarity:
-        similarity = TrainedModel.read(fetch_weights(settings.similarity)).similarity_for(embeddings.shape[1])
-    network = call_apart("clusternet:train_clusternet", embeddings[rows], settings.clusters, similarity, settings.seed)
+        similarity = TripletModel.read(fetch_weights(settings.similarity)).similarity_for(embeddings.shape[1])
+    network = call_apart("heads:train_clusternet", embeddings[rows], settings.clusters, similarity, settings.seed)
     outputs = [apply_perceptron(network, embeddings[batch]).argmax(axis=1) for batch in batches(len(embeddings))]
     labels = np.unique(np.concatenate(outputs), return_inverse=True)[1]
     return _around(_centres(embeddings, labels), embeddings, labels)

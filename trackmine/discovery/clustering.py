@@ -5,14 +5,15 @@ there are. All tracks are then assigned in batches, and searched for groups too 
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from trackmine.discovery.assignment import Clustering, Sample, assign
+from trackmine.discovery.assignment import ClusteredSample, Clustering, assign
 from trackmine.discovery.baselines import clusternet, kmeans, plain_hdbscan
+from trackmine.discovery.density import hdbscan_labels
 from trackmine.discovery.modes import find_modes
-from trackmine.discovery.neighbours import rows_by_label, sample_rows
-from trackmine.discovery.small_groups import find_small_groups
+from trackmine.discovery.neighbours import find_neighbours, rows_by_label, sample_rows
 from trackmine.schemas.settings.discovery import ClusterSettings
 
 # The smallest cluster has the square root of the number of tracks over this divisor, within these bounds.
@@ -27,9 +28,14 @@ _FLAT = 5
 # Small groups are sought up to this many times the size that the sample can resolve.
 _OVERLAP = 4
 
+# A group ends where the distance from its centre jumps by this factor, with few tracks in between.
+_CONTRAST = 1.3
+_STRAGGLERS = 0.05
+_MIN_SAMPLES = 5
+
 
 def min_cluster_size(count: int, settings: ClusterSettings) -> int:
-    """The fewest of `count` tracks that make a cluster."""
+    """Give the fewest of `count` tracks that make a cluster."""
     return settings.min_cluster_size or min(max(_SMALLEST, round(math.sqrt(count) / _ROOT_DIVISOR)), _LARGEST_MINIMUM)
 
 
@@ -49,11 +55,11 @@ def _hdbscan(embeddings: np.ndarray, rows: np.ndarray, settings: ClusterSettings
     resolved = max(grain, math.ceil(min_size / thinning))
     if not settings.refine or embeddings.shape[1] <= _FLAT:
         return plain_hdbscan(embeddings, rows, min_size if thinning == 1 else resolved)
-    sample = Sample.take(embeddings, rows, 2 * grain)
+    sample = ClusteredSample.take(embeddings, rows, 2 * grain)
     membership = find_modes(sample.points, sample.near, resolved, settings.merge_affinity or _affinity(len(rows)))
-    found, reaches = assign(embeddings, sample, membership, min_size / thinning)
+    found, core = assign(embeddings, sample, membership, min_size / thinning)
     if resolved * thinning > min_size:
-        remote = np.argsort(-reaches, kind="stable")[: min(settings.sample_size, len(embeddings) // 2)]
+        remote = np.argsort(-core, kind="stable")[: min(settings.sample_size, len(embeddings) // 2)]
         clearance = _typical_radius(embeddings[rows], found.nearest_cluster[rows])
         largest = round(_OVERLAP * resolved * thinning)
         for group in find_small_groups(embeddings, remote, min_size, largest, clearance):
@@ -83,3 +89,32 @@ def _numbered_by_size(found: Clustering) -> Clustering:
     sizes = np.bincount(found.cluster[found.cluster >= 0], minlength=found.nearest_cluster.max() + 1)
     number = np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1).astype(np.int32)
     return Clustering(number[found.cluster], number[found.nearest_cluster], found.outlier_score)
+
+
+def find_small_groups(
+    embeddings: np.ndarray, remote: np.ndarray, min_size: int, max_size: int, clearance: float
+) -> Iterator[np.ndarray]:
+    """Find groups that stand well apart, but are too small to show in a sample.
+
+    Each dense spot among the `remote` rows is checked against every track, since it may be
+    only the fringe of something large. Other tracks must be at least `clearance` from a group's centre.
+    A group's rows run from its centre outwards. Groups may overlap.
+    """
+    points = np.asarray(embeddings[remote])
+    spot_size = max(2, min_size // 2)
+    spots = rows_by_label(hdbscan_labels(points, spot_size, min(spot_size, _MIN_SAMPLES), "leaf"))
+    # A lone spot is no cluster to HDBSCAN, so the most remote tracks are a candidate in any case.
+    centres = np.stack([points[rows].mean(axis=0) for rows in (*spots.values(), np.arange(len(points))[:spot_size])])
+    near = find_neighbours(centres, max_size, embeddings)
+    for distances, rows in zip(near.distances, near.rows, strict=True):
+        if size := _size_at_gap(distances, min_size, clearance):
+            yield rows[:size]
+
+
+def _size_at_gap(distances: np.ndarray, min_size: int, clearance: float) -> int:
+    """Count the sorted distances before their clearest gap, or give 0 if there is none."""
+    sizes = np.arange(min_size, len(distances))
+    slack = (sizes * _STRAGGLERS).astype(int)
+    inner, outer = distances[sizes - 1 - slack], distances[np.minimum(sizes + slack, len(distances) - 1)]
+    clear = sizes[(outer > _CONTRAST * inner) & (outer > clearance)]
+    return int(clear[np.argmax(distances[clear] - distances[clear - 1])]) if len(clear) else 0

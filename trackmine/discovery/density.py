@@ -20,7 +20,7 @@ _TIE_BREAK = 1e-9
 def hdbscan_labels(
     points: np.ndarray, min_cluster_size: int, min_samples: int, selection: Literal["eom", "leaf"] = "eom"
 ) -> np.ndarray:
-    """Each point's cluster, or -1 for noise. Parameters are those of the hdbscan package."""
+    """Give each point's cluster, or -1 for noise. Parameters are those of the hdbscan package."""
     if len(points) < 2 * min_cluster_size:
         return np.full(len(points), -1)
     tree = _spanning_tree(points, min_samples)
@@ -46,7 +46,7 @@ def _spanning_tree(points: np.ndarray, min_samples: int) -> sparse.csr_array:
 
 
 def _bridges(points: np.ndarray, island: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A link out of each island: from any member to the nearest foreigner, and from there to the nearest member."""
+    """Find a link out of each island: from any member to the nearest other point, and back to the nearest member."""
     lengths = np.einsum("ij,ij->i", points, points)
     labels, starts = np.unique(island, return_index=True)
     ends = starts.copy()

@@ -22,7 +22,7 @@ _COMPACT, _COMPACT_AFFINITY = 0.75, 0.4
 
 
 def find_modes(points: np.ndarray, near: Neighbours, min_size: int, merge_affinity: float) -> np.ndarray:
-    """How much each point belongs to each group: (n, groups), with rows that sum to 1.
+    """Estimate how much each point belongs to each group: (n, groups), with rows that sum to 1.
 
     `near` holds twice as many neighbours as are taken to estimate a density.
     """
@@ -31,7 +31,7 @@ def find_modes(points: np.ndarray, near: Neighbours, min_size: int, merge_affini
     leaves = hdbscan_labels(denoised, min_size, scale, "leaf")
     if leaves.max() < 0:
         leaves[:] = 0  # the density has a single peak
-    directed = near.votes(len(points), float(np.median(near.reach)))
+    directed = near.votes(len(points), float(np.median(near.core_distance)))
     graph = directed + directed.T
     walk = sparse.diags_array(1 / graph.sum(axis=1)) @ graph
     groups = _grow(walk, leaves, points)

@@ -1,16 +1,18 @@
 """Which clusters are worth a look first."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import duckdb
 import numpy as np
 
 from trackmine.discovery.neighbours import directions, find_neighbours, rows_by_label, sample_rows
+from trackmine.discovery.objectness import looks_like_junk, refine_scores
 from trackmine.store.embeddings import embedding_matrix
 
 _RANKED_SAMPLE = 40_000  # clustered tracks, drawn evenly so that the clusters keep their proportions
 _MIN_PER_CLUSTER = 5
-_KNOWN_SAMPLE = 5000
+_KNOWN_SAMPLE = 10_000
 _MEMBERS = 100  # of each cluster, that are measured
 _CROWD = 10_000
 _NEIGHBOURS = 5
@@ -28,36 +30,77 @@ class RankedCluster:
     """From 0 to 1: how worth a look it is."""
 
 
-def cluster_order(connection: duckdb.DuckDBPyConnection, undecided_only: bool = False) -> list[int]:
-    """Rank the clusters on a run's connection, best first, from a bounded sample of their tracks.
+class ClusterRanks:
+    """Ranks the clusters on a run's connection, from a bounded sample of their tracks.
 
-    With `undecided_only`, tracks that have a name or a verdict are left out, and so are clusters that have no others.
+    With `undecided_only`, background and the tracks that have a name or a verdict are left out.
     """
-    sample = connection.sql(
-        f"""
-        SELECT cluster, score, embedding FROM embeddings JOIN (
-            SELECT track_id, cluster, score FROM tracks JOIN clusters USING (track_id) JOIN categories USING (track_id)
-            WHERE {"verdict IS NULL" if undecided_only else "true"}
-            QUALIFY row_number() OVER (ORDER BY hash(track_id)) <= {_RANKED_SAMPLE}
-                OR row_number() OVER (PARTITION BY cluster ORDER BY hash(track_id)) <= {_MIN_PER_CLUSTER}
-        ) USING (track_id) ORDER BY track_id
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, undecided_only: bool = False) -> None:
+        sample = connection.sql(
+            f"""
+            SELECT * EXCLUDE (track_id) FROM embeddings JOIN (
+                SELECT track_id, cluster, score, false AS background,
+                    coalesce(verdict = 'named', false) AS named, coalesce(verdict = 'junk', false) AS junk,
+                    verdict IS NULL AS undecided
+                FROM tracks JOIN clusters USING (track_id) JOIN categories USING (track_id)
+                QUALIFY row_number() OVER (ORDER BY hash(track_id)) <= {_RANKED_SAMPLE}
+                    OR row_number() OVER (PARTITION BY cluster, verdict ORDER BY hash(track_id)) <= {_MIN_PER_CLUSTER}
+            ) USING (track_id) ORDER BY track_id
+            """
+        ).to_arrow_table()
+        embeddings = embedding_matrix(sample["embedding"])
+        cluster, scores, named, junk, background, undecided = (
+            sample[name].to_numpy() for name in ("cluster", "score", "named", "junk", "background", "undecided")
+        )
+        refined = refine_scores(embeddings, scores, named, junk)
+        members = rows_by_label(cluster)
+        self._scores = {label: float(scores[rows].mean()) for label, rows in members.items()}
+        self._refined = {label: float(refined[rows].mean()) for label, rows in members.items()}
+        # The user's verdict wins over the model's.
+        self._background = {
+            label for label, rows in members.items() if background[rows].any() and named[rows].mean() <= 0.5
+        }
+        if undecided_only:
+            cluster = np.where(undecided & ~background, cluster, -1)
+        self._ranked = rank_clusters(embeddings, cluster, scores, known_embeddings(connection))
+
+    def order(self, refined: Mapping[int, float] | None = None) -> list[int]:
+        """List the clusters, best first. Background comes after all objects, and junk after that.
+
+        `refined` is each cluster's mean of `refine_scores`, for verdicts that were given since this was made.
         """
-    ).to_arrow_table()
+        now = self._refined | dict(refined or {})
+
+        def key(entry: RankedCluster) -> tuple[bool, bool, float]:
+            before, after = self._scores[entry.cluster], now[entry.cluster]
+            junk = bool(looks_like_junk(np.array(after), np.array(before)))
+            return junk, entry.cluster in self._background, -entry.interest * (1 + after - before)
+
+        return [entry.cluster for entry in sorted(self._ranked, key=key)]
+
+
+def cluster_order(connection: duckdb.DuckDBPyConnection, undecided_only: bool = False) -> list[int]:
+    """List a run's clusters, best first, by its names and junk marks as they stand."""
+    return ClusterRanks(connection, undecided_only).order()
+
+
+def known_embeddings(connection: duckdb.DuckDBPyConnection) -> np.ndarray:
+    """Read a sample of the embeddings of the tracks that the oracle recognised."""
     known = connection.sql(
         f"""
         SELECT embedding FROM embeddings SEMI JOIN (
-            SELECT track_id FROM tracks WHERE label IS NOT NULL ORDER BY hash(track_id) LIMIT {_KNOWN_SAMPLE}
+            SELECT track_id FROM tracks WHERE label IS NOT NULL ORDER BY md5(track_id) LIMIT {_KNOWN_SAMPLE}
         ) USING (track_id) ORDER BY track_id
         """
     ).to_arrow_table()
-    columns = embedding_matrix(sample["embedding"]), sample["cluster"].to_numpy(), sample["score"].to_numpy()
-    return [entry.cluster for entry in rank_clusters(*columns, embedding_matrix(known["embedding"]))]
+    return embedding_matrix(known["embedding"])
 
 
 def rank_clusters(
     embeddings: np.ndarray, cluster: np.ndarray, quality: np.ndarray | None = None, known: np.ndarray | None = None
 ) -> list[RankedCluster]:
-    """The clusters, best first. `quality` is each track's score; `known` holds embeddings of recognised tracks.
+    """Rank the clusters. `quality` is each track's score; `known` holds embeddings of recognised tracks.
 
     Interest is the product of how alike the members are, how unlike the known tracks, how good, and how many.
     """

@@ -8,7 +8,7 @@ import numpy as np
 from trackmine.errors import TrackmineError
 from trackmine.inference.engine import Engine, Network
 from trackmine.inference.weights import Weights
-from trackmine.models.triplet_model import CONFIG_FILE, TrainedModel, apply_perceptron, is_trained
+from trackmine.models.triplet_model import CONFIG_FILE, TripletModel, apply_perceptron, is_trained
 
 CROP_SIDE = 112
 # A detector has seen objects at about this size, and its coarse feature map needs the room.
@@ -23,7 +23,7 @@ class Embedder:
     def __init__(self, weights: Weights, engine: Engine) -> None:
         self._head = None
         if is_trained(weights):
-            trained = TrainedModel.read(weights)
+            trained = TripletModel.read(weights)
             self._head, weights = trained.part("triplet"), trained.backbone_weights()
         architectures = weights.read_json(CONFIG_FILE).get("architectures") or []
         if any(name.endswith("ForObjectDetection") for name in architectures):
@@ -33,10 +33,10 @@ class Embedder:
         self._network = Network(graph, weights, engine, batch=_BATCH)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        """A unit vector for each of one or more RGB crops."""
+        """Give a unit vector for each of one or more RGB crops."""
         squares = [cv2.resize(crop, (self._side, self._side), interpolation=cv2.INTER_AREA) for crop in crops]
         (vectors,) = self._network(np.stack(squares))
-        return _unit(vectors if self._head is None else apply_perceptron(self._head, _unit(vectors)))
+        return unit_vectors(vectors if self._head is None else apply_perceptron(self._head, unit_vectors(vectors)))
 
 
 def load_embedder(weights: Weights, engine: Engine) -> Embedder:
@@ -48,7 +48,7 @@ def convert_embedder(weights: Weights) -> None:
     Embedder(weights, Engine())
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit_vectors(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
@@ -59,7 +59,7 @@ class PatchEmbedder:
         self._side, self._network = side, Network("models.embedder_graphs:PatchBackbone", weights, engine)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        """(rows, columns, channels), from RGB bytes."""
+        """Embed an RGB image's patches, as (rows, columns, channels)."""
         rows = max(1, round((_PATCHES * image.shape[0] / image.shape[1]) ** 0.5))
         columns = max(1, _PATCHES // rows)
         resized = cv2.resize(image, (columns * self._side, rows * self._side), interpolation=cv2.INTER_AREA)

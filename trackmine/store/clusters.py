@@ -9,7 +9,9 @@ import pyarrow.parquet as pq
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.settings.discovery import ClusterSettings
+from trackmine.schemas.settings.execution import EngineSettings
 from trackmine.schemas.tables import CLUSTERS
+from trackmine.store.ownership import require_signed
 from trackmine.store.run import Run, open_run
 
 # The table is this one file, so one rename or upload swaps it whole.
@@ -43,7 +45,7 @@ def drop_vanished_tracks(run: Run) -> int:
 
 
 def read_clusters(source: Location) -> pa.Table:
-    """The columns that every clustering has, from a run or from a file."""
+    """Read the columns that every clustering has, from a run or from a file."""
     schema = pa.schema([CLUSTERS.field(name) for name in _ALWAYS])
     if not source.filesystem.isfile(source.path):
         table = open_run(Run(source)).query(f"SELECT {', '.join(_ALWAYS)} FROM clusters")
@@ -61,19 +63,20 @@ def read_clusters(source: Location) -> pa.Table:
 
 
 def saved_settings(run: Run) -> dict[str, object]:
-    """The settings that the user gave for the run's current clustering."""
+    """Read the settings that the user gave for the run's current clustering."""
     current = run.root / "clusters" / _FILE
     stamp = _stamp(current) if current.exists() else None
     return ClusterSettings.model_validate_json(stamp).model_dump(exclude_defaults=True) if stamp else {}
 
 
 def require_replaceable(out: Location) -> None:
-    if out.exists() and _stamp(out) is None:
-        raise TrackmineError(f"{out} exists, and `trackmine cluster` did not write it; give another --out")
+    require_signed(out, _STAMP.decode())
 
 
 def save_clusters(out: Location, table: pa.Table, settings: ClusterSettings, staging: Location | None = None) -> None:
-    stamped = table.replace_schema_metadata({_STAMP: settings.model_dump_json(exclude_defaults=True)})
+    stamped = table.replace_schema_metadata(
+        {_STAMP: settings.model_dump_json(exclude_defaults=True, exclude=set(EngineSettings.model_fields))}
+    )
     with out.staged(staging) as path:
         pq.write_table(stamped, path, compression="zstd")
 

@@ -31,7 +31,7 @@ class EmbeddedTracks:
 
 
 def embedding_matrix(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """An `embedding` column as an (n, d) float32 array."""
+    """Turn an `embedding` column into an (n, d) float32 array."""
     if not len(column):
         return np.zeros((0, 1), np.float32)
     with np.errstate(over="ignore"):
@@ -39,7 +39,7 @@ def embedding_matrix(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def read_run_embeddings(run: Run, condition: str = "true") -> EmbeddedTracks:
-    """The tracks that meet an SQL condition of ours, with their `score`."""
+    """Read the tracks that meet an SQL condition of ours, with their `score`."""
     require_one_embedder(run)
     with run.stream(
         f"SELECT track_id, score, embedding FROM embeddings JOIN tracks USING (track_id) WHERE {condition}"
@@ -48,7 +48,7 @@ def read_run_embeddings(run: Run, condition: str = "true") -> EmbeddedTracks:
 
 
 def read_table_embeddings(location: Location) -> EmbeddedTracks:
-    """The rows of a Parquet file with `track_id` and `embedding`."""
+    """Read the rows of a Parquet file with `track_id` and `embedding`."""
     try:
         with location.open() as stream:
             # Without these two, a whole row group is held at once, and a file may be one row group.
