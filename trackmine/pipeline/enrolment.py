@@ -24,7 +24,7 @@ def stored_manifest(run: Run) -> Manifest | None:
     if run.root.filesystem.isfile(run.root.path):
         raise TrackmineError(f"{run.root} is a file; --out needs a folder")
     if in_the_way := [name for name in (*TABLES, "report") if (run.root / name).exists()] + [
-        f"work/{name}" for name in run.work.names() if name not in ("staging", LOCK_NAME)
+        f"work/{name}" for name in run.work.names() if name not in ("staging", "logs", LOCK_NAME)
     ]:
         raise TrackmineError(f"{run.root} is not a run, and already holds {in_the_way[0]}; give another --out")
     return None

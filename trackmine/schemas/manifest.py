@@ -4,7 +4,7 @@ from pydantic import JsonValue
 
 from trackmine.schemas.recordings import Record, Sequence
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class ModelVersion(Record):

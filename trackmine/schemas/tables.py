@@ -37,6 +37,7 @@ FRAMES = pa.schema(
         ("locator", pa.string()),
         ("pose", pa.list_(pa.float64())),
         ("ground_plane", pa.list_(pa.float32())),
+        ("stamp", pa.int64()),
     ]
 )
 
@@ -75,7 +76,7 @@ OBSERVATIONS = pa.schema(
     ]
 )
 
-CROPS = pa.schema([*_TRACK, ("frame", pa.int32()), *_BOX, ("crop", pa.binary())])
+CROPS = pa.schema([*_TRACK, ("frame", pa.int32()), *_BOX, ("crop", pa.binary()), ("context", pa.binary())])
 
 EMBEDDINGS = pa.schema([("track_id", pa.string()), ("embedding", pa.list_(pa.float32()))])
 
@@ -88,6 +89,9 @@ CLUSTERS = pa.schema(
         ("rare_rank", pa.int32()),
         ("rare_repeats", pa.int32()),
         ("repeat_of", pa.string()),
+        ("suggested_name", pa.string()),
+        ("suggestion_score", pa.float32()),
+        ("background", pa.bool_()),
     ]
 )
 

@@ -25,6 +25,8 @@ from trackmine.store.edit_log import CATEGORIES_SQL, EditLog
 # Every table holds this zero-row file, so that it can be read, with its columns, at any time.
 EMPTY_FILE = "empty.parquet"
 
+Stamps = dict[bytes, bytes]  # a Parquet file's metadata
+
 _BATCH_ROWS = 8192  # about 40 MB of crops
 
 _DUCKDB_SETTINGS: dict[str, Any] = {
@@ -100,7 +102,11 @@ class Run:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             for name in TABLES.keys() - {"names"}:
                 try:
-                    connection.read_parquet(f"{root}/{name}/*.parquet", hive_partitioning=False).create_view(name)
+                    files = connection.read_parquet(f"{root}/{name}/*.parquet", hive_partitioning=False)
+                    absent = [field for field in TABLES[name] if field.name not in files.columns]
+                    types = connection.from_arrow(pa.schema(absent).empty_table()).types if absent else []
+                    nulls = [f"NULL::{kind} AS {field.name}" for field, kind in zip(absent, types, strict=True)]
+                    files.project(", ".join(["*", *nulls])).create_view(name)
                 except duckdb.Error as error:
                     raise TrackmineError(f"{self.root / name} cannot be read: {error}") from None
             self.edits.load_into(connection)
@@ -108,13 +114,26 @@ class Run:
             yield connection
 
     @contextmanager
-    def table_writer(self, table: str, stem: str) -> Iterator[pq.ParquetWriter]:
+    def table_writer(self, table: str, stem: str, stamps: Stamps | None = None) -> Iterator[pq.ParquetWriter]:
         """Write one file of a table. It appears, or replaces its namesake, only when it is whole."""
         with (
             (self.root / table / f"{stem}.parquet").staged(self.staging) as path,
-            pq.ParquetWriter(path, TABLES[table], compression="zstd") as writer,
+            pq.ParquetWriter(path, TABLES[table].with_metadata(stamps or {}), compression="zstd") as writer,
         ):
             yield writer
+
+    def stems(self, table: str) -> list[str]:
+        """List a table's files, without their ending."""
+        names = (self.root / table).names()
+        return [name.removesuffix(".parquet") for name in names if name.endswith(".parquet") and name[0] != "."]
+
+    def stamps(self, table: str, stem: str) -> Stamps | None:
+        """Read the metadata of one file of a table. None if there is no such file."""
+        try:
+            with (self.root / table / f"{stem}.parquet").open() as file:
+                return pq.read_schema(file).metadata or {}
+        except FileNotFoundError:
+            return None
 
     def save_manifest(self, manifest: Manifest) -> Run:
         """Write the manifest, start any table that is missing, and give the run as it now stands."""

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 from typing import TypeVar
 
+import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from trackmine.errors import TrackmineError
@@ -21,6 +22,7 @@ from trackmine.store.run import Run
 REQUESTS_AT_ONCE = 16  # to object storage, where each takes tens of milliseconds
 ABANDONED_SECONDS = 3600  # a draft left alone for so long is a killed command's; `name` and `cluster` take no lock
 
+_VERSION_STAMP = b"trackmine.version"
 _INPUT_PROBLEMS = TypeAdapter(list[InputProblem])
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
@@ -145,16 +147,24 @@ class Work:
 
     def unpublished(self) -> list[Sequence]:
         """Those whose tables are missing or behind."""
-        done, failed, listed = self.ids("done"), self.ids("failed"), set((self.run.root / "tracks").names())
+        done, failed = self.ids("done"), self.ids("failed")
 
         def is_behind(plan: ShardPlan) -> bool:
             if not (key := plan.publication_key(done, failed)):
                 return False
-            fingerprint = plan.sequence.fingerprint
-            return f"{fingerprint}.parquet" not in listed or self._read("published", fingerprint) != key.encode()
+            fingerprint, wanted = plan.sequence.fingerprint, key.encode()
+            if self._read("published", fingerprint) != wanted:
+                return True
+            # A stale job may have replaced files after the mark was made. Those without a stamp are not publishing's.
+            stamps = (self.run.stamps(table, fingerprint) for table in MINED_TABLES)
+            return any(each is None or each.get(_VERSION_STAMP, wanted) != wanted for each in stamps)
 
         plans = self.plans()
         return [plan.sequence for plan in compress(plans, self._each(is_behind, plans))]
+
+    def table_writer(self, version: Edition, table: str) -> AbstractContextManager[pq.ParquetWriter]:
+        """Write a sequence's file of a table, stamped with the version that it holds."""
+        return self.run.table_writer(table, version.plan.sequence.fingerprint, {_VERSION_STAMP: version.key.encode()})
 
     def mark_published(self, sequence: Sequence, key: str) -> None:
         self._write("published", sequence.fingerprint, key.encode())
