@@ -20,15 +20,16 @@ import numpy as np
 
 import trackmine
 from trackmine.files import Location
-from trackmine.inference.remote import fetch_weights
-from trackmine.mining.publishing import publish
+from trackmine.inference.weights import fetch_weights
+from trackmine.mining.publishing import write_tables
+from trackmine.mining.stitching import label_tracks, stitch_tracks
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import (
     MODEL_ROLES,
     Crop,
-    FrameFacts,
+    FrameRecord,
     Keyframe,
     ShardPlan,
     ShardReport,
@@ -105,7 +106,7 @@ def make_shards(folder: Path, frames: int) -> None:
         )
         crops = zip(near, gallery.pictures(rng, len(near), gallery.CROP_BYTES), strict=True)
         result = ShardResult(
-            frames=[FrameFacts(time=frame / FPS, locator=f"{frame / FPS}", **size) for frame in owned],
+            frames=[FrameRecord(time=frame / FPS, locator=f"{frame / FPS}", **size) for frame in owned],
             keyframes=[Keyframe(time=at / FPS, proposals=100, thumbnail=None, **nothing) for at in owned[::5]],
             tracklets=[
                 tracklet for n, jpeg in crops if (tracklet := make_tracklet(n, int(firsts[n]), owned, jpeg, rng))
@@ -145,9 +146,9 @@ def prepare(folder: Path, parts: list[str]) -> None:
 
 
 def stitch(folder: Path) -> None:
-    work = Work(trackmine.open_run(folder))
+    work, settings = Work(trackmine.open_run(folder)), MiningSettings()
     for sequence in work.run.manifest.sequences:
-        publish(sequence.fingerprint, work, MiningSettings())
+        write_tables(label_tracks(stitch_tracks(work.edition(sequence), work, settings), settings), work, settings)
 
 
 def measure(*words: object) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from apache_beam.portability.api import beam_runner_api_pb2
 
+from tests.pipeline.test_sampling import plans_of
 from trackmine.cli.main import main
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
@@ -17,7 +18,6 @@ from trackmine.schemas.recordings import Sequence, Span
 from trackmine.schemas.shards import MiningJob, ShardPlan
 from trackmine.store.run import Run
 from trackmine.store.work import Work
-from trackmine.transforms.shard_sequences import in_batches
 
 pytestmark = pytest.mark.cluster
 
@@ -58,17 +58,17 @@ def leaves(proto):
 
 
 def test_dataflow_mines_in_one_fused_chain_in_our_image_on_a_gpu(recipe):
-    proto, options = build(recipe, lambda pipeline: mining_graph(pipeline, [("a", [0]), ("a", [1])], JOB, WORK))
+    proto, options = build(recipe, lambda pipeline: mining_graph(pipeline, plans_of([2]), JOB, WORK))
     [skip, mine, commit] = (
         step
-        for stage in ("Skip/", "Mine/", "Commit/")
+        for stage in ("SkipFinished/", "TrackProposals/", "CommitShards/")
         for name, step in leaves(proto).items()
         if name.startswith(stage)
     )
     for before, after in [(skip, mine), (mine, commit)]:
         assert list(before.outputs.values()) == list(after.inputs.values())
         assert before.environment_id == after.environment_id
-    [shuffle] = [each for each in proto.components.transforms.values() if each.unique_name == "Shard/Reshuffle"]
+    [shuffle] = [t for t in proto.components.transforms.values() if t.unique_name == "ShardSequences/Reshuffle"]
     assert list(shuffle.outputs.values()) == list(skip.inputs.values())
     environment = proto.components.environments[mine.environment_id]
     assert beam_runner_api_pb2.DockerPayload.FromString(environment.payload).container_image.endswith("/worker:1")
@@ -80,7 +80,7 @@ def test_dataflow_mines_in_one_fused_chain_in_our_image_on_a_gpu(recipe):
 
 def test_dataflow_publishes_without_a_gpu(recipe):
     proto, options = build(recipe, lambda into: publishing_graph(into, ["a"], JOB.settings, WORK), gpu=False)
-    assert any(name.startswith("Publish/") for name in leaves(proto))
+    assert any(name.startswith("WriteTables/") for name in leaves(proto))
     assert not any(ACCELERATOR in each.resource_hints for each in proto.components.environments.values())
     assert "accelerator" not in json.dumps([options["resource_hints"], options["dataflow_service_options"]])
 
@@ -95,9 +95,7 @@ def test_dataflow_graph_of_a_thousand_hours_is_well_under_its_limit_of_10_megaby
         )
         for hour in range(1000)
     ]
-    batches = in_batches(plans, {each.digest for plan in plans for each in plan.spans}, reshuffled=True)
-    assert sum(len(places) for _, places in batches) == 450_000
-    proto, _ = build([*BASE, "--sdk_container_image=image"], lambda into: mining_graph(into, batches, JOB, WORK))
+    proto, _ = build([*BASE, "--sdk_container_image=image"], lambda into: mining_graph(into, plans, JOB, WORK))
     assert proto.ByteSize() < 3e6
 
 

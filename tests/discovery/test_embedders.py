@@ -1,5 +1,4 @@
 import csv
-import io
 import json
 import subprocess
 import sys
@@ -7,14 +6,11 @@ import sys
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
 
 import trackmine
 from tests.runs import Thing, build_run, write_rows
 from trackmine import TrackmineError
-from trackmine.api import embed as embed_module
 from trackmine.cli.main import main
-from trackmine.discovery.track_embeddings import embed_tracks
 from trackmine.files import Location
 from trackmine.store.embeddings import embedding_matrix
 
@@ -88,23 +84,6 @@ def test_a_track_finds_the_others_of_its_kind(run):
         trackmine.similar(run, "a99")
 
 
-def test_an_interrupted_embed_changes_nothing_and_then_carries_on(run, monkeypatch):
-    started = []
-
-    def stop_at_the_second(crops, embedder):
-        started.append(crops.name)
-        if len(started) == 2:
-            raise KeyboardInterrupt
-        return embed_tracks(crops, embedder)
-
-    monkeypatch.setattr(embed_module, "embed_tracks", stop_at_the_second)
-    with pytest.raises(KeyboardInterrupt):
-        trackmine.embed(run, embedder=BACKBONE)
-    assert (widths(run), trackmine.cluster(run).clusters) == ([16], 3)
-    trackmine.embed(run, embedder=BACKBONE)
-    assert (widths(run), started[2:]) == ([384], ["sequence-1.parquet"])
-
-
 @pytest.mark.parametrize("mishap", ["killed while switching", "mined again"])
 def test_vectors_of_two_models_are_never_compared(run, mishap):
     file = run.root / "embeddings/sequence-1.parquet"
@@ -117,17 +96,6 @@ def test_vectors_of_two_models_are_never_compared(run, mishap):
         trackmine.cluster(run)
     assert trackmine.embed(run).sequences == 1
     assert (widths(run), trackmine.cluster(run).tracks) == ([384], 18)
-
-
-def test_a_track_takes_the_crop_nearest_to_the_mean(run):
-    def jpeg(grey):
-        Image.new("RGB", (8, 8), (grey,) * 3).save(buffer := io.BytesIO(), "JPEG")
-        return buffer.getvalue()
-
-    greys = [("a", 0), ("b", 7), ("a", 100), ("a", 250)]
-    write_rows(run, "crops", "greys", [{"track_id": track, "crop": jpeg(grey)} for track, grey in greys])
-    batches = embed_tracks(run.root / "crops/greys.parquet", lambda crops: np.float32(crops)[:, 0, 0, :1])
-    assert {row["track_id"]: row["embedding"] for rows in batches for row in rows.to_pylist()} == {"a": [100], "b": [7]}
 
 
 @pytest.mark.parametrize(

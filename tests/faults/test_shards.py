@@ -17,8 +17,8 @@ from trackmine.sources.prober import Prober
 from trackmine.sources.source import Unusable
 from trackmine.sources.video.probe import describe_video
 from trackmine.store.work import Work
-from trackmine.workers.pool import close_pool, shared_pool
-from trackmine.workers.supervised import mine_supervised
+from trackmine.transforms.mining_steps import track_proposals
+from trackmine.workers.pool import close_pool, run_task
 
 
 def test_local_file_that_crashes_the_decoder_costs_that_file_alone(clip, expected, tmp_path):
@@ -67,9 +67,9 @@ def test_local_shard_mined_twice_at_once_is_stored_once(clip, expected, mined):
 
     try:
         with pytest.raises(OSError):  # the answer that nobody waited for must not pass for the next shard's
-            shared_pool(job, 2).mine(other, full_disk)
+            run_task(job, other, work.run.work / "logs/other.log", full_disk)
         with ThreadPoolExecutor(2) as threads:
-            list(threads.map(lambda _: work.commit(*mine_supervised(shard, job, work)), range(2)))
+            list(threads.map(lambda _: work.commit(*track_proposals(shard, job, work)), range(2)))
     finally:
         close_pool(job)
     assert trackmine.mine(clip, mined).frames == 0

@@ -4,7 +4,8 @@ import pytest
 
 import trackmine
 from tests.faults.mining import tables
-from trackmine.mining.publishing import publish
+from trackmine.mining.publishing import write_tables
+from trackmine.mining.stitching import label_tracks, stitch_tracks
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.store.work import Work
@@ -27,7 +28,8 @@ def publish_with_a_pause(work, moment, meanwhile):
 
 def publish_on(work):
     manifest = work.run.manifest
-    publish(manifest.sequences[0].fingerprint, work, MiningSettings.parse(manifest.settings))
+    settings, version = MiningSettings.parse(manifest.settings), work.edition(manifest.sequences[0])
+    write_tables(label_tracks(stitch_tracks(version, work, settings), settings), work, settings)
 
 
 @pytest.mark.parametrize("moment", MOMENTS)

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from tests.scenes import SETTINGS
 from trackmine.files import Location
-from trackmine.mining.publishing import publish
+from trackmine.mining.publishing import write_tables
+from trackmine.mining.stitching import label_tracks, stitch_tracks
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import Sequence, Span
-from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, ShardPlan, ShardReport, ShardResult, Tracklet
+from trackmine.schemas.shards import Crop, FrameRecord, Keyframe, ShardPlan, ShardReport, ShardResult, Tracklet
 from trackmine.schemas.tracks import Detection, Track
 from trackmine.store.run import Run
 from trackmine.store.work import Work
@@ -69,7 +70,7 @@ def result_of(owned, lives, cut):
     poses[:, 2, 3] = np.arange(len(read))  # a metre a frame, from wherever the shard starts mask_index
     return ShardResult(
         frames=[
-            FrameFacts(number=None, time=TIMES[f], width=400, height=200, locator=str(f), pose=None) for f in owned
+            FrameRecord(number=None, time=TIMES[f], width=400, height=200, locator=str(f), pose=None) for f in owned
         ],
         keyframes=[
             Keyframe(time=TIMES[f], labels=[], scores=np.zeros(0), boxes=np.zeros((0, 4)), **NO_FIELDS)
@@ -92,7 +93,7 @@ def published(folder, lives, bounds, cut=FRAMES, missing=None):
         if index != missing:
             work.commit(f"d{index}", result_of(owned, lives, cut).pack(), ShardReport())
     work.save_plans([ShardPlan(sequence=sequence, spans=spans)])
-    publish(sequence.fingerprint, work, SETTINGS)
+    write_tables(label_tracks(stitch_tracks(work.edition(sequence), work, SETTINGS), SETTINGS), work, SETTINGS)
     return run
 
 
@@ -103,6 +104,7 @@ def test_however_it_is_sharded_each_object_is_one_track_with_one_box_on_each_of_
     with tempfile.TemporaryDirectory() as folder:
         run = published(folder, lives, bounds)
         tracks = run.query("FROM tracks JOIN embeddings USING (track_id) ORDER BY label").to_pylist()
+        crops = run.query("FROM crops ORDER BY frame").to_pylist()
         boxes, frames = run.query("FROM observations ORDER BY frame").to_pylist(), run.table("frames").to_pydict()
     assert frames["frame"] == list(range(FRAMES))
     assert [pose[11] for pose in frames["pose"]] == pytest.approx(range(FRAMES))
@@ -115,6 +117,10 @@ def test_however_it_is_sharded_each_object_is_one_track_with_one_box_on_each_of_
         # The embeddings turn steadily, so the one nearest to their mean is in the middle.
         assert abs(track["representative_frame"] - np.mean([frame for frame in life if frame % 2 == 0])) <= 1
         assert track["embedding"] == pytest.approx(embedding_of(track["representative_frame"]))
+        stored = [row["frame"] for row in crops if row["track_id"] == track["track_id"]]
+        third = len(life) / 3 + 1
+        assert len(stored) == 3 and track["representative_frame"] in stored
+        assert stored[0] < life[0] + third and stored[-1] > life[-1] - third - 1
 
 
 @pytest.mark.parametrize("bound", [25, 30, 31, 36])

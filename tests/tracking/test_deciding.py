@@ -20,28 +20,28 @@ def still(box, votes, from_oracle=True):
     return Track(detections, TIMES, np.tile(box, (20, 1)), np.ones((20, 4)), np.ones(20))
 
 
-def verdict(votes, from_oracle=True, keyframes=TIMES[::2]):
-    return Evidence.of(still((0, 0, 9, 9), votes, from_oracle), keyframes).verdict(SETTINGS)
+def label(votes, from_oracle=True, keyframes=TIMES[::2]):
+    return Evidence.of(still((0, 0, 9, 9), votes, from_oracle), keyframes).label(SETTINGS)
 
 
 def test_a_track_takes_the_class_of_all_its_evidence_not_of_its_surest_detection():
-    assert verdict([{"truck": 0.999}] + [{"car": 0.7, "truck": 0.28}] * 6).label == "car"
+    assert label([{"truck": 0.999}] + [{"car": 0.7, "truck": 0.28}] * 6).name == "car"
 
 
 def test_one_detection_is_enough_only_where_there_was_no_other_chance():
-    assert verdict([{"car": 0.99}]) is None
-    assert verdict([{"car": 0.99}], keyframes=TIMES[:1]).label == "car"
+    assert label([{"car": 0.99}]) is None
+    assert label([{"car": 0.99}], keyframes=TIMES[:1]).name == "car"
 
 
 def test_a_track_of_proposals_is_unknown_unless_the_oracle_keeps_saying_otherwise():
-    assert verdict([{}, {"bench": 0.9}, {}], from_oracle=False).label is None
-    assert verdict([{"bench": 0.9}] * 3, from_oracle=False).label == "bench"
+    assert label([{}, {"bench": 0.9}, {}], from_oracle=False).name is None
+    assert label([{"bench": 0.9}] * 3, from_oracle=False).name == "bench"
 
 
-def test_evidence_from_several_shards_gives_the_verdict_of_the_whole():
+def test_evidence_from_several_shards_gives_the_label_of_the_whole():
     votes = [{"car": 0.96}, {"truck": 0.97}, {"car": 0.98}, {"car": 0.99}]
     parts = [Evidence.of(still((0, 0, 9, 9), [each]), TIMES[:2]) for each in votes]
-    assert reduce(Evidence.__add__, parts).verdict(SETTINGS) == verdict(votes)
+    assert reduce(Evidence.__add__, parts).label(SETTINGS) == label(votes)
 
 
 def test_parts_and_duplicates_of_a_known_object_are_dropped_and_its_neighbours_kept():

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
+from trackmine.pipeline.dispatch import Dispatcher, Progress
 from trackmine.pipeline.driver import Driver, Mined
-from trackmine.pipeline.progress import Progress
+from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.schemas.settings.execution import EngineSettings, ExecutionSettings
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.sources.demo import demo_clip
@@ -18,7 +19,7 @@ from trackmine.store.names import carry_names
 from trackmine.store.run import Run
 
 if TYPE_CHECKING:
-    from trackmine.api.cluster import ClusterSummary
+    from trackmine.discovery.cluster_table import ClusterSummary
     from trackmine.training.model_folder import Trained
 
 
@@ -37,17 +38,11 @@ def mine(
 
     A bad file does not raise: the rest is mined, and the result's `problems` names it.
     """
-    execution = {name: settings.pop(name) for name in ExecutionSettings.model_fields if name in settings}
-    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
-    paths = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    driver = Driver(paths, Run(Location.of(out)), given, ExecutionSettings.parse(execution), beam_options)
-    mined = driver.drive(progress or (lambda done, total: None))
-    # Tracks get new ids when a sampled sequence is finished or a frame is mended, and their names follow them.
-    carry_names(mined.run, mined.run)
+    mined, dispatcher = _mine(inputs, out, beam_options, progress, settings)
     if (chosen := mined.run.manifest.models.get(TABLE_ROLE)) and stale_files(mined.run, chosen):
-        from trackmine.api.embed import embed
+        from trackmine.pipeline.discovery_driver import embed_run
 
-        embed(mined.run, **{name: execution[name] for name in execution.keys() & {"device", "precision"}})
+        embed_run(mined.run, None, dispatcher, lambda done, total: None)
     return mined
 
 
@@ -70,39 +65,56 @@ def run(
     training_progress: Callable[[str, float, int], None] | None = None,
     **settings: Any,
 ) -> Outcome:
-    """The settings are those of `mine` and `train`. Clustering keeps the ones that the run was last clustered with.
+    """Mine, cluster and write the gallery.
 
+    The settings are those of `mine` and `train`. Clustering keeps the ones that the run was last clustered with.
     With `train`, the known classes, the names and the best few clusters go into `model`, by default RUN/model.
     """
     own = TrainingSettings.model_fields.keys() - EngineSettings.model_fields.keys()
     training = {name: value for name, value in settings.items() if name in TrainingSettings.model_fields}
-    _check_training(train, training, [*sorted(own & settings.keys()), *(["model"] if model else [])])
+    tuning = _parse_training(train, training, [*sorted(own & settings.keys()), *(["model"] if model else [])])
     mining = {name: value for name, value in settings.items() if name not in own}
-    mined = mine(inputs, out, beam_options=beam_options, progress=progress, **mining)
+    mined, dispatcher = _mine(inputs, out, beam_options, progress, mining)
     # Imported late, so that a mistake in the command is answered at once.
-    from trackmine.api.cluster import cluster
     from trackmine.api.gallery import report
+    from trackmine.pipeline.discovery_driver import discover
 
-    clusters, page = cluster(mined.run, None, **saved_settings(mined.run)), report(mined.run)
-    if not train:
-        return Outcome(mined, clusters, page)
-    from trackmine.api import train as launching
-
-    folder = model or (mined.run.root / "model").uri
-    trained = launching.train(mined.run, folder, clusters="best", progress=training_progress, **training)
-    return Outcome(mined, clusters, page, trained)
+    found: list[tuple[ClusterSummary, Location]] = []
+    trained = discover(
+        mined.run,
+        dispatcher,
+        ClusterSettings.parse(saved_settings(mined.run)),
+        (Location.of(model or (mined.run.root / "model").uri).uri, tuning) if tuning else None,
+        training_progress or (lambda stage, done, total: None),
+        clustered=lambda clusters: found.append((clusters, report(mined.run))),
+    )
+    return Outcome(mined, *found[0], trained)
 
 
 def demo(out: PathOrUrl = "runs/demo", **options: Any) -> Outcome:
-    """`run` on a street clip that comes with the installation."""
+    """Call `run` on a street clip that comes with the installation."""
     return run(demo_clip(), out, **options)
 
 
-def _check_training(train: bool, settings: Mapping[str, Any], given: list[str]) -> None:
-    """Before hours of mining, not after."""
+def _mine(
+    inputs: Inputs, out: PathOrUrl, flags: Sequence[str], progress: Progress | None, settings: Mapping[str, Any]
+) -> tuple[Mined, Dispatcher]:
+    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
+    execution = {name: given.pop(name) for name in ExecutionSettings.model_fields if name in given}
+    paths = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    driver = Driver(paths, Run(Location.of(out)), given, ExecutionSettings.parse(execution), flags)
+    mined = driver.drive(progress or (lambda done, total: None))
+    # Tracks get new ids when a sampled sequence is finished or a frame is fixed, and their names follow them.
+    carry_names(mined.run, mined.run)
+    return mined, driver.dispatcher
+
+
+def _parse_training(train: bool, settings: Mapping[str, Any], given: list[str]) -> TrainingSettings | None:
+    """Refuse a mistake in them before hours of mining, not after."""
     if train:
         from trackmine.api.train import parse_settings
 
-        parse_settings(settings)
-    elif given:
+        return parse_settings(settings)
+    if given:
         raise TrackmineError(f"--{given[0].replace('_', '-')} is a setting of training; add --train")
+    return None

@@ -1,10 +1,10 @@
-"""The commands `cluster`, `similar`, `embed` and `train-embedding`."""
+"""The commands `cluster`, `similar` and `train-embedding`."""
 
 import argparse
 import sys
 
 from trackmine.cli.options import add_settings, given_settings
-from trackmine.schemas.settings.discovery import ClusterSettings, EmbedSettings, TrainEmbeddingSettings
+from trackmine.schemas.settings.discovery import ClusterSettings, TrainEmbeddingSettings
 
 
 def configure_cluster(parser: argparse.ArgumentParser) -> None:
@@ -32,22 +32,6 @@ def execute_similar(arguments: argparse.Namespace) -> int:
 
     matches = similar(arguments.run, arguments.query, arguments.count)
     (write_table if sys.stdout.isatty() else write_csv)(matches.to_reader(), sys.stdout)
-    return 0
-
-
-def configure_embed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN")
-    add_settings(parser, EmbedSettings)
-
-
-def execute_embed(arguments: argparse.Namespace) -> int:
-    from trackmine.api.embed import embed
-
-    done = embed(arguments.run, **given_settings(arguments))
-    if done.sequences:
-        print(f"Sequences embedded with {done.embedder}: {done.sequences:,}. Next: trackmine cluster {arguments.run}")
-    else:
-        print(f"Every track already has an embedding from {done.embedder}.")
     return 0
 
 

@@ -19,7 +19,7 @@ COMMANDS = {
     "cluster": ("discovery", "cluster the unknown tracks of a run, or any table of embeddings"),
     "search": ("discovery", "list the tracks that match some words"),
     "similar": ("discovery", "list the tracks that look most like a track or a picture"),
-    "embed": ("discovery", "recompute the embeddings of a run from its stored crops"),
+    "embed": ("mining", "recompute the embeddings of a run from its stored crops"),
     "train-embedding": ("discovery", "train the triplet embedding and the similarity network on COCO-format labels"),
     "report": ("gallery", "write a static gallery of a run"),
     "review": ("gallery", "name and correct tracks in the browser"),

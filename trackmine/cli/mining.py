@@ -1,14 +1,15 @@
-"""The commands `mine`, `run` and `demo`."""
+"""The commands `mine`, `run`, `demo` and `embed`."""
 
 import argparse
 import shlex
 import time
-from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from trackmine.cli.options import add_settings, given_settings
 from trackmine.cli.train import describe
-from trackmine.schemas.settings.execution import ExecutionSettings
+from trackmine.schemas.settings.base import Settings
+from trackmine.schemas.settings.execution import EmbedSettings, ExecutionSettings
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.settings.training import TrainingSettings
 
@@ -17,28 +18,36 @@ if TYPE_CHECKING:
 
 
 def configure_mine(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="Videos, image folders, KITTI, RobotCar, or globs.")
+    _add_inputs(parser)
+    add_runner_settings(parser, ExecutionSettings, MiningSettings)
+
+
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="Videos, image folders, ROS bags, KITTI, RobotCar, or globs."
+    )
     parser.add_argument("--out", required=True, metavar="RUN", help="The run's folder. An existing run is resumed.")
-    add_mining_options(parser)
 
 
-def add_mining_options(parser: argparse.ArgumentParser) -> None:
-    add_settings(parser, ExecutionSettings, MiningSettings)
+def add_runner_settings(parser: argparse.ArgumentParser, *kinds: type[Settings]) -> None:
+    """Give a command that runs a graph its settings, and let it take Beam's own options."""
+    add_settings(parser, *kinds)
     parser.set_defaults(beam_options=[])
     parser.epilog = "Beam's own options, such as --runner, are passed on to it."
 
 
-def mining_options(arguments: argparse.Namespace) -> dict[str, Any]:
+def runner_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"beam_options": arguments.beam_options, **given_settings(arguments)}
 
 
 def execute_mine(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     from trackmine.api.mine import mine
-    from trackmine.cli.console import mining_progress
+    from trackmine.cli.console import ProgressDisplay
 
-    with mining_progress() as progress:
-        mined = mine(arguments.inputs, arguments.out, progress=progress, **mining_options(arguments))
+    with ProgressDisplay() as show:
+        progress = partial(show, "Mining", unit="frames")
+        mined = mine(arguments.inputs, arguments.out, progress=progress, **runner_options(arguments))
     return summarise(mined, time.monotonic() - started, [], f"trackmine cluster {shlex.quote(arguments.out)}")
 
 
@@ -46,6 +55,7 @@ def summarise(mined: "Mined", seconds: float, more: list[str], next_command: str
     """Print how a call ended, and give its exit status."""
     from trackmine.cli.console import clock, print_problems
     from trackmine.cli.runs import projection
+    from trackmine.sources.discover import count_passed_over
     from trackmine.store.status import run_status
 
     status = run_status(mined.run)
@@ -55,6 +65,8 @@ def summarise(mined: "Mined", seconds: float, more: list[str], next_command: str
         f"The run holds {totals.tracks:,} tracks from {totals.frames:,} frames: "
         f"{totals.known_tracks:,} of known classes and {totals.unknown_tracks:,} unknown."
     )
+    if mined.passed_over:
+        print(f"Passed over {count_passed_over(mined.passed_over)}.")
     for line in ([projection(status)] if status.shards_left else []) + more:
         print(line)
     if mined.problems:
@@ -64,41 +76,32 @@ def summarise(mined: "Mined", seconds: float, more: list[str], next_command: str
 
 
 def configure_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="Videos, image folders, KITTI, RobotCar, or globs.")
-    parser.add_argument("--out", required=True, metavar="RUN", help="The run's folder. An existing run is resumed.")
-    add_run_options(parser)
+    _add_inputs(parser)
+    _add_run_options(parser)
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--train", action="store_true", help="Then train a detector, with the best clusters as classes."
     )
     parser.add_argument("--model", metavar="MODEL", help="Where --train puts it. Default: RUN/model.")
-    add_settings(parser, ExecutionSettings, MiningSettings, TrainingSettings)
-    parser.set_defaults(beam_options=[])
-    parser.epilog = "Beam's own options, such as --runner, are passed on to it."
+    add_runner_settings(parser, ExecutionSettings, MiningSettings, TrainingSettings)
 
 
 def execute_run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     from trackmine.api.mine import run
-    from trackmine.cli.console import mining_progress, stage_progress
+    from trackmine.cli.console import ProgressDisplay
 
-    with ExitStack() as mining:
-        show_stage = stage_progress()
-
-        def show_training(stage: str, done: float, total: int) -> None:
-            mining.close()  # its bar would redraw over these lines
-            show_stage(stage, done, total)
-
+    with ProgressDisplay() as show:
         outcome = run(
             arguments.inputs,
             arguments.out,
             train=arguments.train,
             model=arguments.model,
-            progress=mining.enter_context(mining_progress()),
-            training_progress=show_training,
-            **mining_options(arguments),
+            progress=partial(show, "Mining", unit="frames"),
+            training_progress=show,
+            **runner_options(arguments),
         )
     clusters = outcome.clusters
     found = f"The unknown ones form {clusters.clusters:,} clusters, with {clusters.rare_finds:,} rare finds."
@@ -109,7 +112,7 @@ def execute_run(arguments: argparse.Namespace) -> int:
 
 def configure_demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", default="runs/demo", metavar="RUN", help="Default: runs/demo.")
-    add_run_options(parser)
+    _add_run_options(parser)
 
 
 def execute_demo(arguments: argparse.Namespace) -> int:
@@ -117,3 +120,21 @@ def execute_demo(arguments: argparse.Namespace) -> int:
 
     arguments.inputs = [demo_clip()]
     return execute_run(arguments)
+
+
+def configure_embed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    add_runner_settings(parser, EmbedSettings)
+
+
+def execute_embed(arguments: argparse.Namespace) -> int:
+    from trackmine.api.embed import embed
+    from trackmine.cli.console import ProgressDisplay
+
+    with ProgressDisplay() as show:
+        done = embed(arguments.run, progress=partial(show, "Embedding", unit="crops"), **runner_options(arguments))
+    if done.sequences:
+        print(f"Sequences embedded with {done.embedder}: {done.sequences:,}. Next: trackmine cluster {arguments.run}")
+    else:
+        print(f"Every track already has an embedding from {done.embedder}.")
+    return 0

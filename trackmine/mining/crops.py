@@ -1,10 +1,12 @@
 """The crops and thumbnails that a run keeps, so that it can be looked at without its video."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from trackmine.geometry import masks
-from trackmine.geometry.boxes import sizes
+from trackmine.geometry.boxes import context_square, sizes
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Track
 from trackmine.tracking.labelling import visible_span
@@ -12,13 +14,14 @@ from trackmine.tracking.propagation import BORDER
 from trackmine.tracking.views import View
 
 CROP_SIDE, CROP_QUALITY = 128, 90
+CONTEXT_SIDE, CONTEXT_QUALITY = 160, 80
 THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 640, 65
 CROP_MARGIN = 0.05  # of a box's size, on each side
 CROP_SPACING = 0.5  # seconds of a track for each crop
 
 
 def choose_crops(track: Track, keyframes: list[View], settings: MiningSettings) -> list[tuple[View, np.ndarray]]:
-    """The keyframe and box that show the track best, in each of a few stretches of its life."""
+    """Choose the keyframe and box that show the track best, in each of a few stretches of its life."""
     start, end = visible_span(track, settings)
     views = [view for view in keyframes if start <= view.time <= end and view.time in track.times]
     times = np.array([view.time for view in views])
@@ -31,22 +34,45 @@ def choose_crops(track: Track, keyframes: list[View], settings: MiningSettings) 
     return [(views[index], boxes[index]) for index in best]
 
 
-def crop_jpeg(view: View, box: np.ndarray) -> bytes:
+def representative(embeddings: Sequence[np.ndarray], total: np.ndarray | None = None) -> int:
+    """Find the crop that stands for a track: the one whose unit embedding is nearest to the mean.
+
+    `total` is the sum over all of the track's crops, where `embeddings` holds only some.
+    """
+    direction = np.sum(embeddings, 0) if total is None else total
+    return int(np.argmax([embedding @ direction for embedding in embeddings]))
+
+
+def crop_jpeg(image: np.ndarray, box: np.ndarray) -> bytes:
+    """Cut out the tight crop, which is what is embedded."""
     margin = CROP_MARGIN * np.tile(sizes(box), 2) * (-1, -1, 1, 1)
-    return _jpeg(view.image[masks.pixel_bounds(box + margin, *view.size)], CROP_SIDE, CROP_QUALITY)
+    return _jpeg(image[masks.pixel_bounds(box + margin, *image.shape[1::-1])], CROP_SIDE, CROP_QUALITY)
 
 
-def thumbnail_jpeg(view: View) -> bytes:
-    return _jpeg(view.image, THUMBNAIL_SIDE, THUMBNAIL_QUALITY)
+def context_jpeg(image: np.ndarray, box: np.ndarray, scale: np.ndarray | float = 1.0) -> bytes:
+    """Cut out the box's `context_square`, repeating the frame's edge where it reaches past that.
+
+    `scale` multiplies a box of `image` into one of the stored frame, in which the square is defined.
+    """
+    square = context_square(box * scale) / scale
+    side = max(1, round(sizes(square).max()))
+    x, y = sizes(square) / side
+    to_image = np.array([[x, 0, square[0] + x / 2 - 0.5], [0, y, square[1] + y / 2 - 0.5]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    cut = cv2.warpAffine(image, to_image, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return _jpeg(cut, CONTEXT_SIDE, CONTEXT_QUALITY)
+
+
+def thumbnail_jpeg(image: np.ndarray) -> bytes:
+    return _jpeg(image, THUMBNAIL_SIDE, THUMBNAIL_QUALITY)
 
 
 def _jpeg(image: np.ndarray, longest: int, quality: int) -> bytes:
     if (scale := longest / max(image.shape[:2])) < 1:
         size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
         image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, quality))[
-        1
-    ].tobytes()
+    _, encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, quality))
+    return encoded.tobytes()
 
 
 def decode_jpeg(jpeg: bytes) -> np.ndarray:

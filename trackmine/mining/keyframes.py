@@ -1,43 +1,78 @@
-"""Which views the models see."""
+"""Chooses the keyframes: the views that the oracle and the proposer see."""
 
-from collections.abc import Container
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import groupby, pairwise
 
 import numpy as np
 
-from trackmine.mining.preprocessing import tick
+from trackmine.mining.preprocessing import MIN_FLICKER, is_photograph, tick
 from trackmine.schemas.recordings import Span
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.tracking.views import Scene, View
 
-BRISK = 0.02  # of the image's width a second, in mean flow: from here on the view changes at the full rate
+FULL_RATE_FLOW = 0.02  # of the image's width a second, in mean flow: from here on the view changes at the full rate
 STILL_RATE = 0.5
 
 
-def on_oracle_grid(view: View, before: View | None, settings: MiningSettings) -> bool:
-    """Whether a view is the first of its period. The periods are the sequence's, whatever the shards are."""
-    return before is None or tick(view.time, settings.oracle_seconds) != tick(before.time, settings.oracle_seconds)
+@dataclass(frozen=True)
+class SceneKeyframes:
+    scene: Scene
+    oracle: list[View]
+    proposer: list[View]
+    """Some of the oracle's."""
+    flickers: bool = False
+    """The scene is one of many in a row that are too brief to track in, as in noise."""
 
 
-def lone_keyframe(scene: Scene, keyframe_times: Container[float], span: Span, settings: MiningSettings) -> View | None:
-    """The middle of a scene so short that no period starts in it, if that is this shard's to see."""
-    if any(view.time in keyframe_times for view in scene) or any(
-        on_oracle_grid(b, a, settings) for a, b in pairwise(scene)
-    ):
-        return None
+def choose_keyframes(
+    scenes: list[Scene], span: Span, settings: MiningSettings, slowdown: float = 1.0
+) -> list[SceneKeyframes]:
+    """Choose the keyframes that a span owns in each scene.
+
+    However short a scene is, both models see it once. But flicker is given no more keyframes than one scene as long.
+    """
+    on_grid = _first_of_each_period([view for scene in scenes for view in scene], settings.oracle_seconds)
+    chosen = []
+    for are_brief, group in groupby(scenes, lambda scene: _is_brief(scene, settings)):
+        stretch = [(scene, [view for view in scene if view.time in on_grid]) for scene in group]
+        flickers = are_brief and len(stretch) >= MIN_FLICKER
+        # By the recording's own clock, so that each picture of a slide show is seen.
+        due = _first_of_each_period([v for _, views in stretch for v in views], settings.proposal_seconds / slowdown)
+        for scene, views in stretch:
+            owned = [view for view in views if span.owns(view.time)]
+            if flickers:
+                chosen.append(SceneKeyframes(scene, owned, [view for view in owned if view.time in due], True))
+            else:
+                owned = owned or _lone_keyframe(scene, on_grid, span)
+                chosen.append(SceneKeyframes(scene, owned, _proposal_keyframes(scene, owned, span, settings)))
+    return chosen
+
+
+def _first_of_each_period(views: list[View], period: float) -> set[float]:
+    """List the times of the views that start a period. The periods are the sequence's, whatever the shards are."""
+    later = {after.time for before, after in pairwise(views) if tick(after.time, period) != tick(before.time, period)}
+    return later | {view.time for view in views[:1]}
+
+
+def _is_brief(scene: Scene, settings: MiningSettings) -> bool:
+    return scene[-1].time - scene[0].time < settings.oracle_seconds and not is_photograph(scene[0])
+
+
+def _lone_keyframe(scene: Scene, on_grid: set[float], span: Span) -> list[View]:
+    """Take the middle of a scene so short that no period starts in it, if the span owns that."""
     middle = scene[len(scene) // 2]
-    return middle if span.owns(middle.time) else None
+    return [middle] if span.owns(middle.time) and not any(view.time in on_grid for view in scene[1:]) else []
 
 
-def proposal_keyframes(scene: Scene, keyframes: list[View], span: Span, settings: MiningSettings) -> list[View]:
-    """Some of the oracle's keyframes, evenly spread on a clock that runs slower while the view stands still."""
+def _proposal_keyframes(scene: Scene, keyframes: list[View], span: Span, settings: MiningSettings) -> list[View]:
+    """Pick some of the oracle's keyframes, evenly spread on a clock that runs slower while the view stands still."""
     if not keyframes:
         return []
     owned = [view for view in scene if span.owns(view.time)]
     times = np.array([view.time for view in owned])
     steps = np.diff(times)
     changes = np.array([_change(view) for view in owned[:-1]])
-    clock = np.concatenate([[0], np.cumsum(np.clip(changes / BRISK, STILL_RATE * steps, steps))])
+    clock = np.concatenate([[0], np.cumsum(np.clip(changes / FULL_RATE_FLOW, STILL_RATE * steps, steps))])
     count = max(1, round(clock[-1] / settings.proposal_seconds))
     elapsed = np.interp([view.time for view in keyframes], times, clock)
     wanted = (np.arange(count) + 0.5) * clock[-1] / count

@@ -20,35 +20,46 @@ from trackmine.tracking.views import Scene, Stereo, View
 
 MIN_SIDE = 64  # pixels at the working size; flow needs a few patches across
 GROUND_STEP = 6  # pixels between the points that a plane is fitted to
+MIN_FLICKER = 3  # cuts in a row, which are no longer edits but noise, a strobe or a slide show
+MAX_NOISE_STRUCTURE = 0.1  # of an image's contrast: what is left of it, at most, when noise is shrunk to 8 × 8
 
 
 def tick(time: float, period: float) -> int:
-    """Counts periods from the sequence's start, so that every shard picks the same frames."""
+    """Count periods from the sequence's start, so that every shard picks the same frames."""
     return math.floor(time / period + 0.05)  # forgives a clock that rounds to the millisecond
 
 
 def working_size(frame: Frame, pixels: int) -> Size:
-    """The frame with square pixels, shrunk to no more than so many."""
+    """Give the size of the frame with square pixels, shrunk to no more than so many."""
     width, height = frame.width * frame.pixel_aspect, frame.height
     scale = min(1.0, math.sqrt(pixels / (width * height)))
     return max(MIN_SIDE, round(width * scale)), max(MIN_SIDE, round(height * scale))
 
 
 def preprocess(frames: Iterable[Frame], calibration: Calibration | None, settings: MiningSettings) -> Iterator[View]:
-    """About `tracking_rate` views a second, and the frames on both sides of each cut.
+    """Make about `tracking_rate` views a second, and those of the frames on both sides of each cut.
 
     A view that starts a scene has no backward flow.
     """
-    last = None
+    last, cuts = None, 0
     for group in _groups(frames, settings):
         views = [_view(group[-1], calibration, settings)]
-        if last and not _connect(last, views[0], settings) and len(group) > 1:
+        cuts = cuts + 1 if last and not _connect(last, views[0], settings) else 0
+        if last and cuts and len(group) > 1 and (cuts <= MIN_FLICKER or is_photograph(views[0])):
             # The cut lies somewhere among the frames that were skipped.
             views = [_view(frame, calibration, settings) for frame in group[:-1]] + views
             for before, after in pairwise([last, *views]):
                 _connect(before, after, settings)
         yield from views
         last = views[-1]
+
+
+def is_photograph(view: View) -> bool:
+    """Tell whether a view is worth mining alone: it is an image file of its own, and shows more than noise."""
+    if not view.is_file:
+        return False
+    grey = cv2.cvtColor(view.small, cv2.COLOR_RGB2GRAY)
+    return bool(cv2.resize(grey, (8, 8), interpolation=cv2.INTER_AREA).std() > MAX_NOISE_STRUCTURE * grey.std())
 
 
 def split_scenes(views: Iterable[View]) -> list[Scene]:
@@ -61,7 +72,7 @@ def split_scenes(views: Iterable[View]) -> list[Scene]:
 
 
 def _groups(frames: Iterable[Frame], settings: MiningSettings) -> Iterator[list[Frame]]:
-    """Runs of frames to skip, each ended by one to track."""
+    """Split frames into runs to skip, each ended by one to track."""
     group: list[Frame] = []
     last_tick = None
     for frame in frames:
@@ -78,7 +89,7 @@ def _view(frame: Frame, calibration: Calibration | None, settings: MiningSetting
     image, size = frame.read((width, height)), (width // 2, height // 2)
     small = cv2.resize(image[: 2 * size[1], : 2 * size[0]], size, interpolation=cv2.INTER_AREA)
     ignore = np.zeros(size[::-1], bool) if frame.ignore is None else masks.resize(frame.ignore, *size)
-    view = View(frame.time, (frame.width, frame.height), image, small, ignore)
+    view = View(frame.time, (frame.width, frame.height), image, small, ignore, is_file=frame.file is not None)
     if frame.read_pair and calibration and calibration.baseline:
         rig = _rig(calibration, (frame.width, frame.height), size)
         depth = np.where(ignore, np.float32("nan"), rig.depth(*frame.read_pair(size)))
@@ -97,7 +108,7 @@ def _rig(calibration: Calibration, full_size: Size, size: Size) -> Rig:
 
 
 def _connect(before: View, after: View, settings: MiningSettings) -> bool:
-    """Whether two views are of one scene. If so, they are given the flow between them."""
+    """Give two views the flow between them, if they are of one scene."""
     if after.time - before.time > settings.gap_seconds + 1e-6 or before.size != after.size:
         return False
     first, second = (cv2.cvtColor(view.small, cv2.COLOR_RGB2GRAY) for view in (before, after))

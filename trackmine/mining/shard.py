@@ -1,22 +1,30 @@
-"""Mines one shard: from a span of a recording to its tracklets."""
+"""Mines one shard, from a span of a recording to its tracklets: preprocess, detect, propose, track, embed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
-from trackmine.mining.crops import choose_crops, crop_jpeg, decode_jpeg, thumbnail_jpeg
-from trackmine.mining.keyframes import lone_keyframe, on_oracle_grid, proposal_keyframes
-from trackmine.mining.models import Models
-from trackmine.mining.prefetch import prefetch
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import fetch_weights
+from trackmine.mining.crops import choose_crops, context_jpeg, crop_jpeg, decode_jpeg, thumbnail_jpeg
+from trackmine.mining.keyframes import SceneKeyframes, choose_keyframes
+from trackmine.mining.oracle import Oracle
 from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.mining.stopwatch import Stopwatch
+from trackmine.models.embedder import Embedder
+from trackmine.models.proposer import Segmenter
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.shards import Crop, FrameFacts, Keyframe, Shard, ShardResult, Tracklet
+from trackmine.schemas.shards import Crop, FrameRecord, Keyframe, MiningJob, Shard, ShardReport, ShardResult, Tracklet
 from trackmine.schemas.tracks import Track
+from trackmine.sources.images.decoding import tried_apart
+from trackmine.sources.prober import Prober
 from trackmine.sources.read import read_span
 from trackmine.sources.source import Frame
 from trackmine.tracking.background import find_bonnet, height_zones
@@ -26,25 +34,60 @@ from trackmine.tracking.tracker import SceneTracker, segmented
 from trackmine.tracking.views import Scene, View
 
 MIN_STORED_DETECTION = 0.1
-PREPROCESSING_SHARE = 0.6  # of a shard's time, for progress
+
+
+class MiningWorker:
+    """Holds a job's models, and mines one shard at each call."""
+
+    def __init__(self, job: MiningJob, engine: Engine) -> None:
+        weights = {role: fetch_weights(model.id, model.revision) for role, model in job.models.items()}
+        self.settings = job.settings
+        self.oracle = Oracle(weights["oracle"], engine, job.settings)
+        self.segmenter = Segmenter(weights["proposer"], engine)
+        self.embedder = Embedder(weights["embedder"], engine)
+        self._flickering: set[str] = set()
+
+    def __call__(self, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
+        """Give the shard's packed result, and its report."""
+        stopwatch = Stopwatch(progress)
+        miner = ShardMiner(shard, self, stopwatch)
+        with stopwatch.stage("tracking"), tried_apart(Prober(may_fork=False)) if shard.crashed else nullcontext():
+            result = miner.mine()
+            packed = result.pack()
+        frames, seconds = len(result.frames), stopwatch.seconds
+        return packed, ShardReport(frames=frames, size=len(packed), seconds=seconds, problems=miner.problems)
+
+    def note_flicker(self, sequence: str, seconds: float) -> None:
+        """Tell the user, once for each sequence."""
+        if sequence not in self._flickering:
+            self._flickering.add(sequence)
+            logging.getLogger(__name__).info(
+                "%s: at %.1f s, frame after frame looks like a cut, as in noise. Nothing can be tracked there, and the "
+                "models see only their usual keyframes. Separate photographs are each mined if they are image files",
+                sequence,
+                seconds,
+            )
 
 
 class ShardMiner:
-    """`progress` is called often, with the share of the work that is done."""
+    """Mines one shard. Times are the tracker's, in which a time-lapse runs as fast as video."""
 
-    def __init__(
-        self, shard: Shard, models: Models, settings: MiningSettings, progress: Callable[[float], None]
-    ) -> None:
-        self._shard, self._models, self._settings, self._progress = shard, models, settings, progress
-        self._frames: list[FrameFacts] = []
-        self._detections: dict[float, Detections] = {}
+    def __init__(self, shard: Shard, worker: MiningWorker, stopwatch: Stopwatch) -> None:
+        self._shard, self._worker, self._settings, self._stopwatch = shard, worker, worker.settings, stopwatch
+        span, self._slowdown = shard.span, shard.sequence.slowdown
+        bounds = {"start": span.start / self._slowdown, "end": span.end and span.end / self._slowdown}
+        self._span = span.model_copy(update=bounds)
+        self._frames: list[FrameRecord] = []
         self._keyframes: list[Keyframe] = []
         self.problems: list[Problem] = []
-        self.stopwatch = Stopwatch()
 
     def mine(self) -> ShardResult:
-        scenes = split_scenes(self._detect_along(self._preprocess()))
-        tracklets = [tracklet for scene in scenes for tracklet in self._mine_scene(scene)]
+        scenes = split_scenes(self._preprocess())
+        chosen = [each for each in choose_keyframes(scenes, self._span, self._settings, self._slowdown) if each.oracle]
+        if flicker := next((each.scene[0] for each in chosen if each.flickers), None):
+            self._worker.note_flicker(self._shard.sequence.name, flicker.time * self._slowdown)
+        detections = self._detect([view for each in chosen for view in each.oracle])
+        tracklets = [tracklet for each in chosen for tracklet in self._embed(self._track(each, detections))]
         stereo = {view.time: view.stereo for scene in scenes for view in scene if view.stereo}
         return ShardResult(
             frames=_with_ground(self._frames, {time: each.ground for time, each in stereo.items()}, self._settings),
@@ -59,120 +102,116 @@ class ShardMiner:
             if isinstance(item, Problem):
                 self.problems.append(item)
                 continue
-            if self._shard.span.owns(item.time):
-                self._frames.append(FrameFacts.model_validate(item, from_attributes=True))
-            yield item
+            frame = replace(item, time=item.time / self._slowdown)
+            if self._span.owns(frame.time):
+                record = FrameRecord.model_validate(frame, from_attributes=True)
+                self._frames.append(record.model_copy(update={"recorded_time": item.time}))
+            yield frame
 
     def _preprocess(self) -> Iterator[View]:
-        calibration = self._shard.sequence.calibration
-        if self._models.on_gpu:
-            views = prefetch(preprocess(self._read(), calibration, self._settings))
-        else:
-            views = preprocess(self.stopwatch.timed("decoding", self._read()), calibration, self._settings)
-        return self.stopwatch.timed("flow and stereo", views)
-
-    def _detect_along(self, views: Iterable[View]) -> Iterator[View]:
-        """Pass the views on, showing the oracle its keyframes as soon as there is a batch of them."""
-        span, before, waiting = self._shard.span, None, list[View]()
-        for view in views:
-            if waiting and (len(waiting) == self._models.oracle.batch or waiting[0].size != view.size):
-                self._detect(waiting)
-                waiting = []
-            if span.owns(view.time) and on_oracle_grid(view, before, self._settings):
-                waiting.append(view)
-            self._progress(PREPROCESSING_SHARE * min(1.0, len(self._frames) / span.expected_frames))
-            before = view
+        frames = self._stopwatch.timed("decoding", self._read())
+        views = preprocess(frames, self._shard.sequence.calibration, self._settings)
+        for view in self._stopwatch.timed("flow and stereo", views):
+            self._stopwatch.report("flow and stereo", len(self._frames) / self._span.expected_frames)
             yield view
-        if waiting:
-            self._detect(waiting)
 
-    def _detect(self, views: list[View]) -> None:
-        with self.stopwatch.stage("oracle"):
-            found = self._models.oracle([view.image for view in views])
-        self._detections.update(zip((view.time for view in views), found, strict=True))
+    def _detect(self, keyframes: list[View]) -> dict[float, Detections]:
+        found: dict[float, Detections] = {}
+        with self._stopwatch.stage("oracle"):
+            for views in _batches(keyframes, self._worker.oracle.batch):
+                outputs = self._worker.oracle([view.image for view in views])
+                found.update(zip((view.time for view in views), outputs, strict=True))
+                self._stopwatch.report("oracle", len(found) / len(keyframes))
+        return found
 
-    def _mine_scene(self, scene: Scene) -> list[Tracklet]:
-        span, settings = self._shard.span, self._settings
-        if lone := lone_keyframe(scene, self._detections.keys(), span, settings):
-            self._detect([lone])
-        keyframes = [view for view in scene if view.time in self._detections]
-        if not keyframes:
-            return []
-        detections = {view.time: self._detections[view.time] for view in keyframes}
-        bonnet = find_bonnet(scene, list(detections.values()))
-        for view in scene:
-            view.ignore = view.ignore | bonnet
-        tracker = SceneTracker(scene, span, detections, self._models.oracle.classes, settings)
-        proposals = self._propose(tracker, proposal_keyframes(scene, keyframes, span, settings))
-        in_overlap = [each for each in tracker.doubtful if not (span.owns(each.times[0]) and span.owns(each.times[-1]))]
-        tracklets = [self._tracklet(track, scene, keyframes) for track in tracker.tracks() + in_overlap]
-        shown = {crop.time for tracklet in tracklets for crop in tracklet.crops}
-        self._keyframes += [self._keyframe(view, proposals.get(view.time), view.time in shown) for view in keyframes]
-        return self._embedded(tracklets)
-
-    def _propose(self, tracker: SceneTracker, views: list[View]) -> dict[float, int]:
-        counts, batch, span = {}, self._models.segmenter.batch, self._shard.span
-        with self.stopwatch.stage("proposals"):
-            for start in range(0, len(views), batch):
-                some = views[start : start + batch]
-                for view, encoded in zip(some, self._models.segmenter([view.image for view in some]), strict=True):
+    def _propose(self, tracker: SceneTracker, keyframes: list[View]) -> dict[float, int]:
+        counts, segmenter = {}, self._worker.segmenter
+        with self._stopwatch.stage("proposals"):
+            for views in _batches(keyframes, segmenter.batch):
+                for view, encoded in zip(views, segmenter([view.image for view in views]), strict=True):
                     counts[view.time] = tracker.propose(view, encoded)
-                    passed = sum(frame.time <= view.time for frame in self._frames) / span.expected_frames
-                    self._progress(PREPROCESSING_SHARE + 0.3 * min(1.0, passed))
+                    passed = sum(frame.time <= view.time for frame in self._frames)
+                    self._stopwatch.report("proposals", passed / len(self._frames))
         return counts
 
-    def _tracklet(self, track: Track, scene: Scene, keyframes: list[View]) -> Tracklet:
-        track, enlarge = segmented(track, {view.time: view for view in keyframes}), scene[0].enlarge
-        crops = [
-            Crop(time=view.time, box=box * enlarge, jpeg=crop_jpeg(view, box), embedding=np.zeros(0))
-            for view, box in choose_crops(track, keyframes, self._settings)
+    def _track(self, chosen: SceneKeyframes, detections: Mapping[float, Detections]) -> list[Tracklet]:
+        scene, span, own = chosen.scene, self._span, {view.time: detections[view.time] for view in chosen.oracle}
+        bonnet = find_bonnet(scene, list(own.values()))
+        for view in scene:
+            view.ignore = view.ignore | bonnet
+        tracker = SceneTracker(scene, span, own, self._worker.oracle.classes, self._settings)
+        proposals = self._propose(tracker, chosen.proposer)
+        in_overlap = [each for each in tracker.doubtful if not (span.owns(each.times[0]) and span.owns(each.times[-1]))]
+        tracklets = [_tracklet(track, scene, chosen.oracle, self._settings) for track in tracker.tracks() + in_overlap]
+        cropped = {crop.time for tracklet in tracklets for crop in tracklet.crops}
+        self._keyframes += [
+            _keyframe(view, own[view.time], proposals.get(view.time), view.time in cropped) for view in chosen.oracle
         ]
-        detections = tuple(replace(detection, box=detection.box * enlarge) for detection in track.detections)
-        return Tracklet(
-            track=replace(track, detections=detections, boxes=track.boxes * enlarge),
-            trajectory=trajectory(track, scene),
-            crops=crops,
-            scene=(scene[0].time, scene[-1].time),
-        )
+        return tracklets
 
-    def _embedded(self, tracklets: list[Tracklet]) -> list[Tracklet]:
-        """Crops are embedded as they are stored, so that embedding them again later gives the same vectors."""
+    def _embed(self, tracklets: list[Tracklet]) -> list[Tracklet]:
+        """Embed crops as they are stored, so that embedding them again later gives the same vectors."""
         if not tracklets:
             return []
-        with self.stopwatch.stage("embeddings"):
-            vectors = iter(
-                self._models.embedder([decode_jpeg(crop.jpeg) for tracklet in tracklets for crop in tracklet.crops])
-            )
+        with self._stopwatch.stage("embeddings"):
+            vectors = iter(self._worker.embedder([decode_jpeg(crop.jpeg) for each in tracklets for crop in each.crops]))
         return [
-            tracklet.model_copy(
-                update={"crops": [crop.model_copy(update={"embedding": next(vectors)}) for crop in tracklet.crops]}
+            each.model_copy(
+                update={"crops": [crop.model_copy(update={"embedding": next(vectors)}) for crop in each.crops]}
             )
-            for tracklet in tracklets
+            for each in tracklets
         ]
 
-    def _keyframe(self, view: View, proposals: int | None, shown: bool) -> Keyframe:
-        found = usable(self._detections[view.time], view, MIN_STORED_DETECTION)
-        whole = np.array([0, 0, *view.full_size])
-        ground, overhead = [masks.encode(zone, whole, *view.full_size) for zone in height_zones(view) or ()] or (
-            None,
-            None,
-        )
-        return Keyframe(
+
+def _batches(views: list[View], length: int) -> Iterator[list[View]]:
+    """Split views into batches, each of one image size."""
+    for _, group in groupby(views, lambda view: view.size):
+        alike = list(group)
+        yield from (alike[start : start + length] for start in range(0, len(alike), length))
+
+
+def _tracklet(track: Track, scene: Scene, keyframes: list[View], settings: MiningSettings) -> Tracklet:
+    """Give a track its crops and trajectory, and scale it to the stored frame."""
+    track, enlarge = segmented(track, {view.time: view for view in keyframes}), scene[0].enlarge
+    crops = [
+        Crop(
             time=view.time,
-            labels=[self._models.oracle.classes[index] for index in found.probabilities.argmax(1)],
-            scores=found.scores,
-            boxes=found.boxes * view.enlarge,
-            proposals=proposals,
-            ground=ground,
-            overhead=overhead,
-            thumbnail=thumbnail_jpeg(view) if shown else None,
+            box=box * enlarge,
+            jpeg=crop_jpeg(view.image, box),
+            context=context_jpeg(view.image, box, enlarge),
+            embedding=np.zeros(0),
         )
+        for view, box in choose_crops(track, keyframes, settings)
+    ]
+    detections = tuple(replace(detection, box=detection.box * enlarge) for detection in track.detections)
+    return Tracklet(
+        track=replace(track, detections=detections, boxes=track.boxes * enlarge),
+        trajectory=trajectory(track, scene),
+        crops=crops,
+        scene=(scene[0].time, scene[-1].time),
+    )
+
+
+def _keyframe(view: View, output: Detections, proposals: int | None, with_thumbnail: bool) -> Keyframe:
+    found, whole = usable(output, view, MIN_STORED_DETECTION), np.array([0, 0, *view.full_size])
+    zones = height_zones(view)
+    ground, overhead = [masks.encode(zone, whole, *view.full_size) for zone in zones] if zones else (None, None)
+    return Keyframe(
+        time=view.time,
+        labels=found.labels.tolist(),
+        scores=found.scores,
+        boxes=found.boxes * view.enlarge,
+        proposals=proposals,
+        ground=ground,
+        overhead=overhead,
+        thumbnail=thumbnail_jpeg(view.image) if with_thumbnail else None,
+    )
 
 
 def _with_ground(
-    frames: list[FrameFacts], planes: Mapping[float, np.ndarray | None], settings: MiningSettings
-) -> list[FrameFacts]:
-    """A frame that stereo skipped takes the plane of the nearest that it saw."""
+    frames: list[FrameRecord], planes: Mapping[float, np.ndarray | None], settings: MiningSettings
+) -> list[FrameRecord]:
+    """Give each frame its ground plane. One that stereo skipped takes that of the nearest that it saw."""
 
     def plane(time: float) -> np.ndarray | None:
         nearest = min(planes, key=lambda seen: abs(seen - time))

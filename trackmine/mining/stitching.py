@@ -1,6 +1,7 @@
-"""Decides which tracklets, of successive shards, are one track, and what each track is."""
+"""Stitches the tracklets of a sequence's shards into tracks, and labels those."""
 
 import hashlib
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -8,21 +9,92 @@ import numpy as np
 
 from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.shards import ShardResult, Tracklet
+from trackmine.store.work import Edition, Work
 from trackmine.tracking.labelling import Evidence, TrackLabel
 from trackmine.tracking.linking import Rule, match
 from trackmine.tracking.occlusions import flow_rule, motion_rule
 
+POSE_MEMORY = 15.0  # seconds: more than stitching looks back
+
 
 @dataclass
 class StitchedTrack:
-    """A stitched track. It keeps no more than its verdict needs, however long it grows."""
+    """What labelling and the choice of crops need of a track. It stays this small, however long the track grows."""
 
     track_id: str
     evidence: Evidence
     tracklets: int = 0
-    verdict: TrackLabel | None = None
+    crops: int = 0
     embedding_sum: np.ndarray | None = None
     """Of all its crops. Kept only if it has several tracklets: one tracklet has all its crops at hand."""
+
+
+@dataclass(frozen=True)
+class StitchedSequence:
+    version: Edition
+    frames: np.ndarray
+    """Rows of time, number, width, height."""
+    tracks: list[list[StitchedTrack]]
+    """For each mined shard, the track of each of its tracklets."""
+
+
+@dataclass(frozen=True)
+class LabelledSequence:
+    stitched: StitchedSequence
+    labels: dict[str, TrackLabel]
+    """By track id. A track that is no object has none."""
+
+
+def stitch_tracks(version: Edition, work: Work, settings: TrackingSettings) -> StitchedSequence:
+    """Join tracklets across the bounds of shards, reading one shard's result at a time."""
+    timeline, stitcher = Timeline(), _Stitcher(version.plan.sequence.fingerprint, settings)
+    for span in version.plan.spans:
+        if span.digest in version.done:
+            timeline.add(result := work.result(span.digest))
+            stitcher.add(result, timeline.poses)
+        else:
+            timeline.skip(span.expected_frames)
+            stitcher.skip()
+    return StitchedSequence(version, timeline.frames(), stitcher.tracks)
+
+
+def label_tracks(stitched: StitchedSequence, settings: TrackingSettings) -> LabelledSequence:
+    """Give each track its class, or none, and its score, from the evidence of its whole life."""
+    evidence = {track.track_id: track.evidence for shard in stitched.tracks for track in shard}
+    return LabelledSequence(stitched, {key: label for key, each in evidence.items() if (label := each.label(settings))})
+
+
+class Timeline:
+    """Numbers a sequence's frames, and poses them in one world, as its shards are read in order."""
+
+    def __init__(self) -> None:
+        self._columns = array("d")  # time, number, width, height of each frame
+        self._count = 0
+        self.poses: dict[float, np.ndarray] = {}
+
+    def skip(self, frames: int) -> None:
+        """Leave room for a shard that is not mined."""
+        self._count += frames
+
+    def add(self, result: ShardResult) -> None:
+        self.align_poses(result)
+        for frame in result.frames:
+            number = self._count if frame.number is None else frame.number
+            self._count += 1
+            self._columns.extend((frame.time, number, frame.width, frame.height))
+
+    def frames(self) -> np.ndarray:
+        return np.array(self._columns).reshape(-1, 4)
+
+    def align_poses(self, result: ShardResult) -> None:
+        """Move a shard's estimated poses, which start anew, to agree with the last one before it."""
+        if not result.frames:
+            return
+        start, own = result.frames[0].time, dict(zip(result.pose_times, result.poses, strict=True))
+        shared = [time for time in own if time in self.poses and time < start]
+        to_world = self.poses[shared[-1]] @ np.linalg.inv(own[shared[-1]]) if shared else np.eye(4)
+        earlier = {time: pose for time, pose in self.poses.items() if start - POSE_MEMORY < time < start}
+        self.poses = earlier | {time: to_world @ pose for time, pose in own.items() if time >= start}
 
 
 @dataclass
@@ -32,16 +104,14 @@ class _End:
 
 
 @dataclass
-class Stitcher:
-    """Takes a sequence's shard results in order. `tracks[shard][tracklet]` is then the track of each tracklet."""
-
+class _Stitcher:
     fingerprint: str
     settings: TrackingSettings
     tracks: list[list[StitchedTrack]] = field(default_factory=list)
     _ends: list[_End] = field(default_factory=list)
 
     def add(self, result: ShardResult, poses: dict[float, np.ndarray]) -> None:
-        """`poses` are the camera's, by time and in one world, for this shard and the seconds before it."""
+        """Take the next shard. `poses` are the camera's, by time, for this shard and the seconds before it."""
         rules = flow_rule(self.settings), motion_rule(self.settings, poses)
         continued = self._continued(result.tracklets, rules)
         keyframe_times = np.array([keyframe.time for keyframe in result.keyframes])
@@ -53,25 +123,23 @@ class Stitcher:
                 end = self._ends[continued[column]]
                 stitched = end.stitched
                 stitched.evidence += evidence
-                earlier = embedding_sum(end.tracklet) if stitched.embedding_sum is None else stitched.embedding_sum
-                stitched.embedding_sum = earlier + embedding_sum(tracklet)
+                earlier = end.tracklet.embedding_sum if stitched.embedding_sum is None else stitched.embedding_sum
+                stitched.embedding_sum = earlier + tracklet.embedding_sum
             else:
                 stitched = StitchedTrack(self._track_id(tracklet), evidence)
             stitched.tracklets += 1
-            stitched.verdict = stitched.evidence.verdict(self.settings)
+            stitched.crops += len(tracklet.crops)
             self.tracks[-1].append(stitched)
             ends.append(_End(stitched, tracklet))
-        now = result.frames[-1].time if result.frames else -np.inf
-        self._ends = [
-            end for end in ends if now - end.tracklet.track.last_seen <= max(rule.max_unseen for rule in rules)
-        ]
+        now, patience = result.frames[-1].time if result.frames else -np.inf, max(rule.max_unseen for rule in rules)
+        self._ends = [end for end in ends if now - end.tracklet.track.last_seen <= patience]
 
     def skip(self) -> None:
-        """No track crosses a shard that is not mined."""
+        """End every track at a shard that is not mined."""
         self._ends = []
 
     def _continued(self, tracklets: list[Tracklet], rules: Iterable[Rule]) -> dict[int, int]:
-        """The open end that each tracklet continues. Only tracklets of a scene that both shards saw can meet."""
+        """Find the open end that each tracklet continues. Only tracklets of a scene that both shards saw can meet."""
         pairs: dict[int, int] = {}
         if not tracklets:
             return pairs
@@ -82,9 +150,7 @@ class Stitcher:
                 for row, end in enumerate(self._ends)
                 if end.tracklet.scene[1] >= scene[0] and row not in pairs.values()
             ]
-            columns = [
-                column for column, tracklet in enumerate(tracklets) if tracklet.scene == scene and column not in pairs
-            ]
+            columns = [column for column, each in enumerate(tracklets) if each.scene == scene and column not in pairs]
             found = match(
                 [self._ends[row].tracklet.track for row in rows], [tracklets[column].track for column in columns], rule
             )
@@ -98,7 +164,3 @@ class Stitcher:
         )
         # The letter keeps a spreadsheet from reading an id as a number.
         return "t" + hashlib.sha1(place.encode()).hexdigest()[:15]
-
-
-def embedding_sum(tracklet: Tracklet) -> np.ndarray:
-    return np.sum([crop.embedding for crop in tracklet.crops], 0)

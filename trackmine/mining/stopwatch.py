@@ -1,21 +1,29 @@
-"""Time spent in each stage of a shard."""
+"""Measures a shard as it is mined: the time spent in each stage, and the share that is done."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
+from trackmine.inference.engine import startup_seconds
+
 Item = TypeVar("Item")
+
+# The stretch of a shard's progress that each stage covers. Embedding takes the rest.
+_SHARES = {"flow and stereo": (0.0, 0.15), "oracle": (0.15, 0.65), "proposals": (0.65, 0.9)}
 
 
 class Stopwatch:
-    """Stages may nest: time goes to the innermost."""
+    """Adds up time by stage. Stages may nest, and time goes to the innermost.
 
-    def __init__(self) -> None:
+    Compiling a network is left out. It is paid once, so a projection from one shard would multiply it.
+    """
+
+    def __init__(self, progress: Callable[[float], None]) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
-        self._current, self._since = "tracking", time.perf_counter()
+        self._progress, self._current, self._since = progress, "tracking", _clock()
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -26,7 +34,7 @@ class Stopwatch:
             self._switch(outer)
 
     def timed(self, name: str, items: Iterable[Item]) -> Iterator[Item]:
-        """The same items, with the time that it takes to make them going to a stage."""
+        """Pass the items on, and give the time that it takes to make them to a stage."""
         iterator = iter(items)
         while True:
             with self.stage(name):
@@ -35,8 +43,17 @@ class Stopwatch:
                 return
             yield batch[0]
 
+    def report(self, name: str, share: float) -> None:
+        """Report that a share of a stage is done."""
+        start, end = _SHARES[name]
+        self._progress(start + (end - start) * min(1.0, share))
+
     def _switch(self, name: str) -> str:
-        now, previous = time.perf_counter(), self._current
+        now, previous = _clock(), self._current
         self.seconds[previous] += now - self._since
         self._current, self._since = name, now
         return previous
+
+
+def _clock() -> float:
+    return time.perf_counter() - startup_seconds()

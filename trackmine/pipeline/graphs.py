@@ -1,26 +1,71 @@
-"""The two pipelines. They meet in storage."""
+"""The graphs. Each is linear, its elements are small descriptors, and they meet in storage."""
 
 import apache_beam as beam
 
+from trackmine.mining.embedding import EmbeddingPlan
+from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.schemas.settings.mining import MiningSettings
-from trackmine.schemas.shards import MiningJob
+from trackmine.schemas.shards import EmbeddingJob, MiningJob, ShardPlan
 from trackmine.store.work import Work
-from trackmine.transforms.commit_shards import CommitShards
-from trackmine.transforms.mine_tracks import MineTracks
-from trackmine.transforms.shard_sequences import Batch, ShardSequences
-from trackmine.transforms.skip_finished import SkipFinished
-from trackmine.transforms.write_tables import WriteTables
+from trackmine.transforms.discovery_steps import (
+    ClusterUnknowns,
+    CommitEmbeddings,
+    EmbedTracks,
+    FineTuning,
+    Launcher,
+    LaunchFineTuning,
+)
+from trackmine.transforms.mining_steps import CommitShards, ShardSequences, SkipFinished, TrackProposals
+from trackmine.transforms.publishing_steps import LabelTracks, StitchTracks, WriteTables
 
 
-def mining_graph(pipeline: beam.Pipeline, batches: list[Batch], job: MiningJob, work: Work) -> None:
+def mining_graph(
+    pipeline: beam.Pipeline,
+    plans: list[ShardPlan],
+    job: MiningJob,
+    work: Work,
+    sample: set[str] | None = None,
+    reshuffles: bool = True,
+) -> None:
+    """Turn recordings into shard results."""
     _ = (
         pipeline
-        | "Shard" >> ShardSequences(batches, work)
-        | "Skip" >> SkipFinished(work)
-        | "Mine" >> MineTracks(job, work)
-        | "Commit" >> CommitShards(work)
+        | ShardSequences(plans, work, sample, reshuffles)
+        | SkipFinished(work)
+        | TrackProposals(job, work)
+        | CommitShards(work)
     )
 
 
 def publishing_graph(pipeline: beam.Pipeline, fingerprints: list[str], settings: MiningSettings, work: Work) -> None:
-    _ = pipeline | "Sequences" >> beam.Create(fingerprints) | "Publish" >> WriteTables(work, settings)
+    """Turn shard results into tables."""
+    _ = (
+        pipeline
+        | StitchTracks(fingerprints, work, settings)
+        | LabelTracks(settings)
+        | WriteTables(work, settings)
+    )  # fmt: skip
+
+
+def discovery_graph(
+    pipeline: beam.Pipeline,
+    plan: EmbeddingPlan,
+    job: EmbeddingJob,
+    clustering: ClusterSettings,
+    tuning: FineTuning | None,
+    launcher: Launcher,
+) -> None:
+    """Turn tracks into clusters, and those into a detector. It runs on the launching machine."""
+    clustered = (
+        pipeline
+        | EmbedTracks(plan, job)
+        | CommitEmbeddings(plan, launcher)
+        | ClusterUnknowns(clustering, launcher)
+    )  # fmt: skip
+    if tuning:
+        _ = clustered | LaunchFineTuning(tuning, launcher)
+
+
+def embedding_graph(pipeline: beam.Pipeline, plan: EmbeddingPlan, job: EmbeddingJob) -> None:
+    """Run the discovery graph's first step alone, on any runner."""
+    _ = pipeline | EmbedTracks(plan, job)

@@ -3,14 +3,15 @@
 import gzip
 import hashlib
 import uuid
-from typing import Annotated
+from typing import Annotated, ClassVar
 
+import numpy as np
 from pydantic import ConfigDict, Field
 
 from trackmine.schemas.arrays import Array
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.recordings import Problem, Record, Sequence, Span
-from trackmine.schemas.settings.execution import ExecutionSettings
+from trackmine.schemas.settings.execution import WorkerSettings
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Track, stored_as
 
@@ -20,6 +21,8 @@ MODEL_ROLES = ("oracle", "proposer", "embedder")
 class Shard(Record):
     sequence: Sequence
     span: Span
+    crashed: bool = False
+    """It crashed the decoder once, so each image is now first tried in a process of its own."""
 
     @property
     def id(self) -> str:
@@ -33,7 +36,7 @@ class ShardPlan(Record):
     spans: list[Span]
 
     def publication_key(self, done: set[str], failed: set[str]) -> str | None:
-        """Differs whenever the sequence's tables would. None while it has no shard to publish."""
+        """Digest all that the sequence's tables follow from. None while it has no shard to publish."""
         states = [(span.digest, span.digest in failed) for span in self.spans if span.digest in done]
         described = repr((self.sequence.name, self.sequence.uri, states))
         return hashlib.sha1(described.encode()).hexdigest() if states else None
@@ -43,12 +46,16 @@ class _WithPictures(Record):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
-class FrameFacts(Record):
+class FrameRecord(Record):
     number: int | None
     time: float
+    """The tracker's, as are all times in a shard's result: a time-lapse's are divided by its `slowdown`."""
+    recorded_time: float | None = None
+    """Seconds in the recording. None in format version 1, where it is `time`."""
     width: int
     height: int
     locator: str
+    stamp: int | None = None
     pose: Array | None
     """From odometry."""
     ground_plane: Array | None = None
@@ -69,6 +76,8 @@ class Crop(_WithPictures):
     time: float
     box: Array
     jpeg: bytes
+    context: bytes | None = None
+    """The object in its surroundings, as a JPEG."""
     embedding: Array
 
 
@@ -82,11 +91,15 @@ class Tracklet(Record):
     scene: tuple[float, float]
     """The first and last time of its scene, as far as the shard read."""
 
+    @property
+    def embedding_sum(self) -> np.ndarray:
+        return np.sum([crop.embedding for crop in self.crops], 0)
+
 
 class ShardResult(_WithPictures):
-    """Evidence, not verdicts: labels and representative crops are decided after stitching."""
+    """A shard's evidence. Labels and representative crops are decided after stitching."""
 
-    frames: list[FrameFacts]
+    frames: list[FrameRecord]
     keyframes: list[Keyframe]
     tracklets: Annotated[list[Tracklet], stored_as("tracklets", "pieces")]
     pose_times: Array
@@ -121,8 +134,23 @@ class InputProblem(Record):
     """Of the call that met it."""
 
 
-class MiningJob(Record):
+class Job(Record):
+    """What supervised workers need in order to load their models."""
+
+    worker: ClassVar[str]
+    """`module:Class` under trackmine. It is built from the job and an `Engine`, then called with each task."""
+
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    settings: MiningSettings
-    execution: ExecutionSettings
+    execution: WorkerSettings
     models: dict[str, ModelVersion]
+    """By role."""
+
+
+class MiningJob(Job):
+    worker = "mining.shard:MiningWorker"
+
+    settings: MiningSettings
+
+
+class EmbeddingJob(Job):
+    worker = "mining.embedding:EmbeddingWorker"

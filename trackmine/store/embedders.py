@@ -4,14 +4,12 @@ Mining keeps the embedder that the run began with, since tracking uses it too. `
 and stamps each file that it writes. So a file without a stamp is mining's, and a stale file can always be told.
 """
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trackmine.errors import TrackmineError
-from trackmine.files import Location
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.tables import EMBEDDINGS
 from trackmine.store.run import EMPTY_FILE, Run, open_run
@@ -53,29 +51,17 @@ def require_one_embedder(run: Run) -> None:
         )
 
 
-def draft_of(run: Run, name: str, model: ModelVersion) -> Location:
-    """Where a file's new embeddings wait for the others. A draft serves only the crops that it was made from."""
-    crops = run.root / "crops" / name
-    key = hashlib.sha1(f"{name} {model.revision} {crops.filesystem.ukey(crops.path)}".encode()).hexdigest()
-    return run.work / "embeddings" / f"{key}.draft"
-
-
-def write_draft(draft: Location, model: ModelVersion, batches: Iterable[pa.RecordBatch]) -> None:
-    schema = EMBEDDINGS.with_metadata({_STAMP: model.revision})
-    with draft.staged() as path, pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        for batch in batches:
-            writer.write_batch(batch)
-
-
-def switch_embedder(run: Run, model: ModelVersion, drafts: dict[str, Location]) -> None:
-    """Replace the named files by their drafts. Stopped at any point, the table may be short, but is never mixed."""
+def switch_embedder(run: Run, model: ModelVersion, files: Mapping[str, Iterable[pa.RecordBatch]]) -> None:
+    """Replace the named files by `model`'s rows. Stopped at any point, the table may be short, but is never mixed."""
     manifest = open_run(run).manifest
     run.save_manifest(manifest.model_copy(update={"models": {**manifest.models, TABLE_ROLE: model}}))
-    for name in drafts:
+    for name in files:
         (run.root / "embeddings" / name).remove()
-    for name, draft in drafts.items():
-        with (run.root / "embeddings" / name).staged(run.staging) as path:
-            draft.filesystem.get_file(draft.path, str(path))
-    for name in (run.work / "embeddings").names():
-        if name.endswith(".draft"):
-            (run.work / "embeddings" / name).remove()
+    schema = EMBEDDINGS.with_metadata({_STAMP: model.revision})
+    for name, batches in files.items():
+        with (
+            (run.root / "embeddings" / name).staged(run.staging) as path,
+            pq.ParquetWriter(path, schema, compression="zstd") as writer,
+        ):
+            for batch in batches:
+                writer.write_batch(batch)

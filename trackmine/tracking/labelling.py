@@ -17,7 +17,8 @@ MIN_AGREEMENT = 0.85  # the mean probability of one class that makes a track of 
 
 @dataclass(frozen=True)
 class TrackLabel:
-    label: str | None
+    name: str | None
+    """The oracle's class. None for an unknown object."""
     score: float
 
 
@@ -54,8 +55,8 @@ class Evidence:
         """How good a track of proposals is, from 0 to 1."""
         return float(np.mean(self.best)) * (1 - UNCONFIRMED * (BEST - len(self.best)))
 
-    def verdict(self, settings: TrackingSettings) -> TrackLabel | None:
-        """None for what the oracle saw too seldom or too faintly to be an object."""
+    def label(self, settings: TrackingSettings) -> TrackLabel | None:
+        """Decide the class and score. None for what the oracle saw too seldom or too faintly to be an object."""
         label = max(sorted(self.classes), key=self.classes.__getitem__, default=None)
         votes = self.classes[label] if label else 0.0
         if self.from_oracle:
@@ -70,5 +71,8 @@ class Evidence:
 
 
 def visible_span(track: Track, settings: TrackingSettings) -> tuple[float, float]:
-    """The oracle's keyframes are close together, so its silence soon ends a track. The proposer's is no evidence."""
+    """Give a track's first and last time.
+
+    The oracle's keyframes are close together, so a miss soon ends a known track. The proposer's is no evidence.
+    """
     return track.visible(settings.min_likeness, settings.known_reach if track.from_oracle else settings.carry_seconds)

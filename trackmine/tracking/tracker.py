@@ -98,7 +98,7 @@ class SceneTracker:
         return link(followed, motion_rule(self._settings, poses))
 
     def _is_known(self, track: Track) -> bool:
-        return Evidence.of(track, self._keyframe_times).verdict(self._settings) is not None
+        return Evidence.of(track, self._keyframe_times).label(self._settings) is not None
 
 
 def segmented(track: Track, views: Mapping[float, View]) -> Track:

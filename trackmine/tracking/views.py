@@ -30,6 +30,8 @@ class View:
     forward: Flow | None = None
     backward: Flow | None = None
     stereo: Stereo | None = None
+    is_file: bool = False
+    """The frame is an image file of its own."""
 
     @property
     def size(self) -> tuple[int, int]:

@@ -1,1 +1,1 @@
-"""One PTransform a file, each around a plain function."""
+"""The PTransforms of the graphs, each around a plain function."""

@@ -1,8 +1,7 @@
-"""Supervised workers: a crash or a stall costs one shard, and the next shard gets a new process."""
+"""Supervised workers: a crash or a stall costs one task, and the next task gets a new process."""
 
 import logging
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,24 +12,35 @@ from contextlib import suppress
 from multiprocessing.connection import Pipe
 from typing import Any
 
-import psutil
-
+from trackmine.cores import usable_cores, usable_memory
 from trackmine.errors import TrackmineError
+from trackmine.files import Location
 from trackmine.inference.engine import devices
-from trackmine.schemas.settings.execution import ExecutionSettings
-from trackmine.schemas.shards import MiningJob, Shard, ShardReport
+from trackmine.schemas.settings.execution import WorkerSettings
+from trackmine.schemas.shards import Job
+from trackmine.workers.child import SHOW_STACK
+from trackmine.workers.failures import BadInput, TaskFailed, WorkerEnded, explain_death
+
+Report = Callable[[float], None]
+"""Is called with the share of a task that is done."""
 
 GATHER_SECONDS = 0.1  # for the requests that were made at about one time to arrive
 HEAD_START = 0.01  # seconds in the queue, for each frame
 WORKER_MEMORY = 2.5e9  # bytes
+STACK_SECONDS = 2.0  # for a stalled worker to print its stack
 # One thread each, whatever the number of workers, so that results repeat exactly.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # glibc would hand each image's memory back to the system, and fault it in again for the next.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
-class Turns:
-    """First come, first served; but of shards that come together the longest go first, and the short fill the gaps."""
+def default_workers(settings: WorkerSettings) -> int:
+    """Count a machine's workers: as asked, or one for each core that its memory allows, with or without a GPU."""
+    return settings.workers or max(1, min(usable_cores(), int(usable_memory() / WORKER_MEMORY)))
+
+
+class WorkerQueue:
+    """Hands out idle workers in the order of asking. Of tasks that come together, the longest go first."""
 
     def __init__(self, workers: int) -> None:
         self._idle = list(range(workers))
@@ -54,149 +64,156 @@ class Turns:
             self._changed.notify_all()
 
 
-class ShardFailed(TrackmineError):
-    """One shard could not be mined. The others still can."""
-
-
-class WorkerEnded(ShardFailed):
-    """From outside or for want of work, so its shard is probably not to blame."""
-
-
-class WorkerCrashed(ShardFailed):
-    """By a fault of its own, most likely in a decoder."""
-
-
-def default_workers(execution: ExecutionSettings) -> int:
-    if (chosen := devices(execution.device)) != ["cpu"]:
-        return len(chosen)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, int(psutil.virtual_memory().available / WORKER_MEMORY)))
-
-
 class Worker:
-    def __init__(self, job: MiningJob, device: str) -> None:
-        self.device, self._stall_seconds, self._loaded = device, job.execution.stall_seconds, False
+    """Supervises one child process, and collects what it prints."""
+
+    def __init__(self, job: Job, chosen_devices: list[str]) -> None:
+        self._stall_seconds, self.loaded = job.execution.stall_seconds, False
         self._connection, theirs = Pipe()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
+        self._output, self._read_to = tempfile.TemporaryFile("a+b"), 0  # noqa: SIM115 (it lives as long as the worker)
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "trackmine.workers.child", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
+                stdout=self._output,
+                stderr=self._output,
                 env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
                 process_group=0,  # Ctrl-C is for the parent, which then stops its workers
             )
         with suppress(OSError):  # if it has died, the answer says why
-            self._connection.send((job, device))
+            self._connection.send((job, chosen_devices))
 
     def wait_for_models(self) -> None:
-        if not self._loaded:
-            self._answer(lambda share: None, patience=None)
-            self._loaded = True
+        if not self.loaded:
+            try:
+                self._answer(lambda share: None, patience=None)
+            except TaskFailed as failure:
+                self.stop()
+                raise type(failure)(f"while loading the models, {failure}") from None
+            self.loaded = True
 
-    def mine(self, shard: Shard, progress: Callable[[float], None], has_crashed: bool) -> tuple[bytes, ShardReport]:
-        """For a shard that `has_crashed` a worker, each picture is first tried in yet another process."""
+    def run(self, task: object, report: Report) -> Any:
         self.wait_for_models()
         with suppress(OSError):
-            self._connection.send((shard, has_crashed))
-        return self._answer(progress, self._stall_seconds)
+            self._connection.send(task)
+        return self._answer(report, self._stall_seconds)
+
+    def save_log(self, log: Location) -> bool:
+        """Write what it has printed since this was last done, if anything."""
+        if output := self._unsaved():
+            with suppress(OSError, TrackmineError):  # the log must not hide the failure that it is about
+                log.write_bytes(output)
+                self._read_to += len(output)
+                return True
+        return False
 
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
 
-    def _answer(self, progress: Callable[[float], None], patience: float | None) -> Any:
+    def _unsaved(self) -> bytes:
+        file = self._output.fileno()
+        return os.pread(file, os.fstat(file).st_size - self._read_to, self._read_to)
+
+    def _answer(self, report: Report, patience: float | None) -> Any:
         while self._connection.poll(patience):
             try:
                 kind, value = self._connection.recv()
             except (EOFError, OSError):
-                raise self._death() from None
+                raise explain_death(self.process.wait(), self._unsaved().decode(errors="replace")) from None
             if kind == "done":
                 return value
-            if kind == "error":
-                raise ShardFailed(value)
-            if kind == "fatal":
-                raise TrackmineError(value)
-            progress(value) if kind == "progress" else logging.getLogger(__name__).info(value)
+            if kind == "failed":
+                raise value
+            report(value) if kind == "progress" else logging.getLogger(__name__).info(value)
+        self.process.send_signal(SHOW_STACK)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(STACK_SECONDS)
         self.stop()
-        raise ShardFailed(f"its worker made no progress for {patience:g} s, and was stopped")
-
-    def _death(self) -> ShardFailed:
-        code = self.process.wait()
-        kind = WorkerEnded if -code in (0, signal.SIGKILL, signal.SIGTERM) else WorkerCrashed
-        if code < 0:
-            hint = "; if memory ran out, try fewer --workers" if -code == signal.SIGKILL else ""
-            return kind(f"its worker died of {signal.Signals(-code).name}{hint}")
-        self._log.seek(0)
-        return kind("its worker failed: " + self._log.read().decode(errors="replace").strip().rpartition("\n")[2])
+        raise TaskFailed(f"its worker made no progress for {patience:g} s, and was stopped; see --stall-seconds")
 
 
 class WorkerPool:
-    """Its workers start loading their models at once."""
+    """Runs a job's tasks on its workers, which start loading their models at once."""
 
-    def __init__(self, job: MiningJob, size: int) -> None:
-        self._job, self._closed = job, False
-        chosen = devices(job.execution.device)
-        self._workers = [Worker(job, chosen[index % len(chosen)]) for index in range(size)]
-        self._turns = Turns(size)
+    def __init__(self, job: Job, size: int) -> None:
+        self._job, self._devices, self._closed = job, devices(job.execution.device), False
+        self._workers = [Worker(job, self._devices) for _ in range(size)]
+        self.size, self._queue = size, WorkerQueue(size)
 
-    def wait_for_models(self) -> None:
-        """Raises what stops a model from loading. Call it before any shard is sent."""
+    def wait_for_models(self, log: Location) -> None:
+        """Raise what stops a model from loading. Call it before any task is sent."""
         for worker in self._workers:
-            worker.wait_for_models()
+            try:
+                worker.wait_for_models()
+            except TrackmineError as error:
+                if isinstance(error, TaskFailed) or log.parent.parent.exists():  # a mistaken model starts no run
+                    raise _with_log(error, worker, log) from None
+                raise
 
-    def mine(self, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
-        """Mine on the first worker that is free. Any number of threads may call this."""
-        index = self._turns.take(shard.span.expected_frames)
-        try:
-            return self._mine_or_retry(index, shard, progress)
-        except ShardFailed:
-            if self._closed:
-                raise InterruptedError("mining was stopped") from None
-            raise
-        except BaseException:
-            self._workers[index].stop()  # or its answer to this shard would be taken for the next one's
-            raise
-        finally:
-            self._turns.give_back(index)
-
-    def _mine_or_retry(self, index: int, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
+    def run(self, task: object, log: Location, report: Report, frames: int) -> Any:
+        """Do a task on the first worker that is free. Any number of threads may call this."""
+        index = self._queue.take(frames)
         try:
             try:
-                return self._living(index).mine(shard, progress, has_crashed=False)
+                result = self._living(index).run(task, report)
             except WorkerEnded:
-                return self._living(index).mine(shard, progress, has_crashed=False)
-        except WorkerCrashed:
-            if shard.sequence.kind == "video":  # all of the shard is in the one file
+                self._workers[index].save_log(log)
+                result = self._living(index).run(task, report)
+            self._workers[index].save_log(log)
+            return result
+        except BaseException as error:
+            worker = self._workers[index]
+            if not isinstance(error, TaskFailed):
+                worker.stop()  # or its answer to this task would be taken for the next one's
+            if self._closed:
+                raise InterruptedError("the job was stopped") from None
+            if not isinstance(error, TrackmineError):
                 raise
-            return self._living(index).mine(shard, progress, has_crashed=True)
-
-    def _living(self, index: int) -> Worker:
-        if not self._closed and self._workers[index].process.poll() is not None:
-            self._workers[index] = Worker(self._job, self._workers[index].device)
-        return self._workers[index]
+            raise _with_log(error, worker, log) from None
+        finally:
+            self._queue.give_back(index)
 
     def close(self) -> None:
         self._closed = True
         for worker in self._workers:
             worker.stop()
 
+    def _living(self, index: int) -> Worker:
+        if not self._closed and self._workers[index].process.poll() is not None:
+            self._workers[index] = Worker(self._job, self._devices)
+        return self._workers[index]
+
+
+def _with_log(error: TrackmineError, worker: Worker, log: Location) -> TrackmineError:
+    """Save a failed worker's log, and point to it unless the message says all. Without models, no task can be done."""
+    is_news = worker.save_log(log) and isinstance(error, TaskFailed) and not isinstance(error, BadInput)
+    kind = type(error) if worker.loaded else TrackmineError
+    return kind(f"{error}. The worker's log is {log}" if is_news else str(error))
+
 
 _pools: dict[str, WorkerPool] = {}
 _pools_lock = threading.Lock()
 
 
-def shared_pool(job: MiningJob, size: int | None = None) -> WorkerPool:
-    """This process's pool for a job, started on first use. By default it has a worker for each device."""
+def shared_pool(job: Job, size: int | None = None) -> WorkerPool:
+    """Give this process's pool for a job, started on first use. A cluster's process has one worker by default."""
     with _pools_lock:
         if job.id not in _pools:
-            _pools[job.id] = WorkerPool(job, size or len(devices(job.execution.device)))
+            _pools[job.id] = WorkerPool(job, size or job.execution.workers or 1)
         return _pools[job.id]
 
 
-def close_pool(job: MiningJob) -> None:
-    """The closed pool stays listed, so that a straggling bundle cannot start another."""
+def run_task(job: Job, task: object, log: Location, progress: Report = lambda share: None, frames: int = 0) -> Any:
+    """Give what the job's worker makes of a task, and keep what it printed in `log`. `frames` is the task's length.
+
+    Raises `TaskFailed` for a failure of this task alone, and a plain `TrackmineError` for one that would stop any.
+    """
+    return shared_pool(job).run(task, log, progress, frames)
+
+
+def close_pool(job: Job) -> None:
+    """Stop a job's workers. The closed pool stays listed, so that a straggling bundle cannot start another."""
     if pool := _pools.get(job.id):
         pool.close()

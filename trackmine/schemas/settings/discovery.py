@@ -44,12 +44,6 @@ class ClusterSettings(Settings):
         return self
 
 
-class EmbedSettings(EngineSettings):
-    embedder: Annotated[str | None, Flag(common=True)] = Field(None, min_length=1)
-    """A hub id or a folder: an image backbone, a detector, or a model from train-embedding. `oracle` is the run's own
-    detector. Without it, the last `embed` is finished, and video mined since is brought in line."""
-
-
 class TrainEmbeddingSettings(EngineSettings):
     backbone: Annotated[str, Flag(common=True)] = Field("facebook/dinov2-small", min_length=1)
     """The frozen network whose output the triplet and similarity networks are trained on: a hub id or a folder."""

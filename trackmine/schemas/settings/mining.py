@@ -1,10 +1,10 @@
 """Settings that change what is mined. A run's manifest pins them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from trackmine.schemas.settings.base import Settings
+from trackmine.schemas.settings.base import Flag, Settings
 from trackmine.schemas.settings.sources import SourceSettings
 
 
@@ -17,13 +17,13 @@ class TrackingSettings(Settings):
     """The weakest proposal that may be part of a track."""
     min_objectness: float = Field(0.4, ge=0, lt=1)
     """The lowest score of an unknown track that is kept."""
-    min_link: float = Field(0.35, gt=0, lt=1)
+    min_link: Annotated[float, Flag("IOU")] = Field(0.35, gt=0, lt=1)
     """The box IoU at which two detections, propagated to the same frames, are one object."""
     min_likeness: float = Field(0.7, gt=0, lt=1)
-    """A track runs on past its last detection while its picture correlates this well with that one."""
+    """The appearance similarity, a correlation, at which a track is still propagated past its last detection."""
     carry_seconds: float = Field(1.0, gt=0, le=5)
     """How far flow propagates a detection, each way. It is also the overlap of shards."""
-    known_reach: float = Field(0.32, ge=0)
+    known_reach: Annotated[float, Flag("SECONDS")] = Field(0.32, ge=0)
     """Seconds that a known track runs on past the oracle's first and last detection of it."""
     occlusion_seconds: float = Field(1.5, ge=0, le=10)
     """The longest that an object may go unseen and remain one track."""
@@ -47,11 +47,11 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 class MiningSettings(SourceSettings, TrackingSettings):
-    preset: Literal["fast", "default", "thorough"] = "default"
-    """Trades speed for quality, by choosing other defaults for the settings below."""
-    oracle: str = "facebook/detr-resnet-50"
-    """The detector of known classes: a hub id or a folder."""
-    hide_class: tuple[str, ...] = ()
+    preset: Annotated[Literal["fast", "default", "thorough"], Flag(common=True)] = "default"
+    """Trades speed for quality, by choosing other defaults for the other settings."""
+    oracle: Annotated[str, Flag(common=True)] = "facebook/detr-resnet-50"
+    """The detector of known classes: a hub id, or a folder such as one from `train` or `adapt`."""
+    hide_class: Annotated[tuple[str, ...], Flag("CLASS", common=True)] = ()
     """A class that the oracle is not to report, so that its objects are left to be discovered. May be repeated."""
     proposer: str = "facebook/sam2.1-hiera-tiny"
     """The SAM 2 model that proposes masks."""
@@ -63,7 +63,7 @@ class MiningSettings(SourceSettings, TrackingSettings):
     """Larger frames are shrunk to this many pixels for tracking. Boxes are stored in the original pixels."""
     oracle_pixels: int = Field(840_000, ge=16_384, le=4_000_000)
     """The size of the oracle's input."""
-    tracking_rate: float = Field(10.0, gt=0, le=60)
+    tracking_rate: Annotated[float, Flag("FPS")] = Field(10.0, gt=0, le=60)
     """Frames a second that flow and stereo see. Boxes on the frames between are interpolated."""
     oracle_seconds: float = Field(0.2, gt=0, le=5)
     """The time between the oracle's keyframes."""
@@ -74,10 +74,10 @@ class MiningSettings(SourceSettings, TrackingSettings):
     max_proposals: int = Field(100, ge=0, le=1000)
     """The most masks kept from one keyframe."""
     crops: int = Field(3, ge=1, le=20)
-    """The most crops stored for a track."""
+    """The most crops stored for a track, spread over its life."""
     gap_seconds: float = Field(1.0, gt=0)
     """A longer time between two frames ends every track."""
-    min_continuity: float = Field(0.1, ge=0, lt=1)
+    min_continuity: Annotated[float, Flag("SHARE")] = Field(0.1, ge=0, lt=1)
     """Where flow finds less than this share of one frame's detail in the next, there is a scene cut."""
 
     @model_validator(mode="before")

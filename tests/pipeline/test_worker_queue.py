@@ -1,20 +1,20 @@
 from concurrent.futures import ThreadPoolExecutor
 from time import sleep
 
-from trackmine.workers.pool import Turns
+from trackmine.workers.pool import WorkerQueue
 
 
 def test_of_shards_that_wait_together_the_longest_go_first():
-    turns, order = Turns(1), []
+    queue, order = WorkerQueue(1), []
 
     def mine(frames):
-        worker = turns.take(frames)
+        worker = queue.take(frames)
         order.append(frames)
-        turns.give_back(worker)
+        queue.give_back(worker)
 
-    busy = turns.take(1)
+    busy = queue.take(1)
     with ThreadPoolExecutor(3) as threads:
         threads.map(mine, [1000, 3000, 2000])
         sleep(0.5)
-        turns.give_back(busy)
+        queue.give_back(busy)
     assert order == [3000, 2000, 1000]

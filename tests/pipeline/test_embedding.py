@@ -1,0 +1,62 @@
+"""`embed` as a graph: parts on workers, drafts that outlive a failure, and one representative for each track."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import trackmine
+from tests.runs import Thing, build_run
+from trackmine.mining import embedding
+from trackmine.mining.embedding import commit_embeddings, plan_embedding
+from trackmine.schemas.manifest import ModelVersion
+from trackmine.schemas.tables import EMBEDDINGS
+
+THINGS = [
+    Thing(f"t{kind}", kind=kind, box=(10, 50 * kind + 5, 40, 50 * kind + 45), frames=range(1)) for kind in range(3)
+]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedding, "PART_CROPS", 1)
+    return build_run(tmp_path, THINGS)
+
+
+def rewrite_crops(run, change):
+    """Give each row that `change` makes of the crops a row group, and so a part, of its own."""
+    (name,) = set((run.root / "crops").names()) - {"empty.parquet"}
+    table = pq.read_table(path := (run.root / "crops" / name).path)
+    pq.write_table(pa.Table.from_pylist(change(table.to_pylist()), table.schema), path, row_group_size=1)
+
+
+def test_an_interrupted_embed_changes_nothing_and_then_does_only_the_parts_that_are_left(run):
+    rewrite_crops(run, list)
+    before, drafts, totals = run.table("embeddings"), run.work / "embeddings", []
+
+    def interrupt(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trackmine.embed(run, embedder="facebook/dinov2-small", workers=1, progress=interrupt)
+    assert run.table("embeddings") == before and len(drafts.names()) == 3
+    (drafts / drafts.names()[0]).remove()
+    options = {"beam_options": ["--runner", "DirectRunner"], "progress": lambda done, total: totals.append(total)}
+    trackmine.embed(run, embedder="facebook/dinov2-small", **options)
+    assert set(totals) == {1} and not drafts.names()
+    assert run.query("SELECT len(embedding) AS width FROM embeddings")["width"].to_pylist() == [384] * 3
+
+
+def test_a_track_takes_the_crop_nearest_to_the_mean_though_its_crops_lie_in_several_parts(run):
+    angles = [("t0", 0.0), ("t1", 0.3), ("t0", 0.5), ("t0", 1.4)]
+    rewrite_crops(run, lambda rows: [rows[0] | {"track_id": track} for track, _ in angles])
+    plan = plan_embedding(run, ModelVersion(id="compass", revision="1"))
+    with pytest.raises(trackmine.TrackmineError, match="left 4 parts"):
+        commit_embeddings(plan)
+    for part, (track, angle) in zip(plan.parts, angles, strict=True):
+        with plan.drafts.of(part).staged() as path:
+            pq.write_table(pa.table([[track], [[np.cos(angle), np.sin(angle)]]], schema=EMBEDDINGS), path)
+    commit_embeddings(plan)
+    rows = run.query("SELECT track_id, round(acos(embedding[1]), 2) FROM embeddings ORDER BY 1").to_pydict().values()
+    assert dict(zip(*rows, strict=True)) == {"t0": 0.5, "t1": 0.3}

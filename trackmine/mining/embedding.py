@@ -1,0 +1,141 @@
+"""Embeds a run's stored crops again: in parts, whose drafts wait under `work/` until all can replace the table."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trackmine.errors import TrackmineError
+from trackmine.files import Location
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import fetch_weights
+from trackmine.mining.crops import decode_jpeg, representative
+from trackmine.models.embedder import Embedder
+from trackmine.schemas.manifest import ModelVersion
+from trackmine.schemas.shards import EmbeddingJob
+from trackmine.schemas.tables import EMBEDDINGS
+from trackmine.store.embedders import stale_files, switch_embedder
+from trackmine.store.run import Run
+
+PART_CROPS = 512  # at least; about a quarter of a minute of one core
+MAX_PARTS = 32  # of a file, since all parts are listed in the job's graph
+_CROPS_AT_ONCE = 64
+_DRAFT = ".draft"
+
+
+@dataclass(frozen=True)
+class CropPart:
+    """Some row groups of one file of `crops`."""
+
+    id: str
+    """Follows the model and the crops, so that a draft serves only what it was made from."""
+    file: str
+    row_groups: range
+    crops: int
+
+
+@dataclass(frozen=True)
+class Drafts:
+    """The folder with each finished part's embeddings, one for each crop."""
+
+    root: Location
+    """The run's."""
+
+    @property
+    def folder(self) -> Location:
+        return Run(self.root).work / "embeddings"
+
+    def of(self, part: CropPart) -> Location:
+        return self.folder / f"{part.id}{_DRAFT}"
+
+    def ids(self) -> set[str]:
+        return {name.removesuffix(_DRAFT) for name in self.folder.names() if name.endswith(_DRAFT)}
+
+
+@dataclass(frozen=True)
+class EmbeddingPlan:
+    drafts: Drafts
+    model: ModelVersion
+    files: dict[str, list[CropPart]]
+    """Those whose embeddings are missing, or are another model's."""
+
+    @property
+    def parts(self) -> list[CropPart]:
+        return [part for parts in self.files.values() for part in parts]
+
+
+def plan_embedding(run: Run, model: ModelVersion) -> EmbeddingPlan:
+    """Split the crops that lack `model`'s embeddings into parts."""
+    files = {name: list(_split(run.root / "crops" / name, model)) for name in stale_files(run, model)}
+    return EmbeddingPlan(Drafts(run.root), model, files)
+
+
+class EmbeddingWorker:
+    """Holds the embedder, and writes the draft of one part at each call."""
+
+    def __init__(self, job: EmbeddingJob, engine: Engine) -> None:
+        model = job.models["embedder"]
+        self._embedder = Embedder(fetch_weights(model.id, model.revision), engine)
+
+    def __call__(self, task: tuple[Drafts, CropPart], progress: Callable[[float], None]) -> None:
+        drafts, part = task
+        source, done = drafts.root / "crops" / part.file, 0
+        with source.open() as stream, drafts.of(part).staged() as path, pq.ParquetWriter(path, EMBEDDINGS) as draft:
+            for batch in pq.ParquetFile(stream).iter_batches(_CROPS_AT_ONCE, part.row_groups, ["track_id", "crop"]):
+                vectors = self._embedder([_decode(jpeg, source) for jpeg in batch["crop"].to_pylist()])
+                draft.write_batch(pa.record_batch([batch["track_id"], list(vectors)], schema=EMBEDDINGS))
+                done += len(batch)
+                progress(done / part.crops)
+
+
+def commit_embeddings(plan: EmbeddingPlan) -> None:
+    """Replace the stale files of `embeddings` from the drafts. A track takes that of its representative crop."""
+    drafts = plan.drafts
+    if missing := {part.id for part in plan.parts} - drafts.ids():
+        raise TrackmineError(f"the runner left {len(missing)} parts not embedded; the same command carries on")
+    rows = {name: _track_embeddings([drafts.of(part) for part in parts]) for name, parts in plan.files.items()}
+    switch_embedder(Run(drafts.root), plan.model, rows)
+    for name in drafts.ids():
+        (drafts.folder / f"{name}{_DRAFT}").remove()
+
+
+def _split(file: Location, model: ModelVersion) -> Iterator[CropPart]:
+    with file.open() as stream:
+        layout = pq.read_metadata(stream)
+    source = f"{file.name} {model.revision} {file.filesystem.ukey(file.path)}"
+    start, crops, enough = 0, 0, max(PART_CROPS, layout.num_rows / MAX_PARTS)
+    for end in range(1, layout.num_row_groups + 1):
+        crops += layout.row_group(end - 1).num_rows
+        if crops >= enough or (crops and end == layout.num_row_groups):
+            key = hashlib.sha1(f"{source} {start} {end}".encode()).hexdigest()
+            yield CropPart(key, file.name, range(start, end), crops)
+            start, crops = end, 0
+
+
+def _decode(jpeg: bytes | None, source: Location) -> np.ndarray:
+    if jpeg and (crop := decode_jpeg(jpeg)) is not None:
+        return crop
+    raise TrackmineError(f"{source} holds a crop that is not a whole JPEG; mine its recording again")
+
+
+def _track_embeddings(drafts: list[Location]) -> Iterator[pa.RecordBatch]:
+    crops = Counter(track for table in _read(drafts, ["track_id"]) for track in table["track_id"].to_pylist())
+    unfinished: dict[str, list[np.ndarray]] = {}
+    for table in _read(drafts, EMBEDDINGS.names):
+        finished = {}
+        for track, vector in zip(table["track_id"].to_pylist(), table["embedding"].to_numpy(), strict=True):
+            unfinished.setdefault(track, []).append(vector)
+            if len(unfinished[track]) == crops[track]:
+                own = unfinished.pop(track)
+                finished[track] = own[representative(own)]
+        yield pa.record_batch([list(finished), list(finished.values())], schema=EMBEDDINGS)
+
+
+def _read(drafts: list[Location], columns: list[str]) -> Iterator[pa.Table]:
+    for draft in drafts:
+        with draft.open() as stream:
+            yield pq.ParquetFile(stream).read(columns)
