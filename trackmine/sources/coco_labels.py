@@ -1,7 +1,7 @@
 """A data set's labels in COCO's format."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, FiniteFloat, ValidationError
 
@@ -16,6 +16,8 @@ _Id = Annotated[int | str, AfterValidator(lambda key: int(key) if str(key).strip
 class CocoImage(BaseModel):
     id: _Id
     file_name: str
+    width: float | None = None
+    height: float | None = None
 
 
 class CocoAnnotation(BaseModel):
@@ -25,6 +27,8 @@ class CocoAnnotation(BaseModel):
     """x, y, width, height."""
     iscrowd: bool = False
     track_id: int | str | None = None
+    attributes: Any = None
+    """CVAT puts track_id and rotation here."""
 
 
 class CocoCategory(BaseModel):
