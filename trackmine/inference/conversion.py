@@ -1,56 +1,120 @@
-"""Networks in OpenVINO's format, made once for a machine and kept in a cache."""
+"""Networks in OpenVINO's format, made once for a machine and kept in a cache. A damaged one is made again."""
 
+import ast
 import hashlib
 import logging
-import operator
+import sys
 import tempfile
-import warnings
+import zlib
+from collections.abc import Sequence
+from contextlib import closing
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from filelock import FileLock
+from pydantic import BaseModel
 
-from trackmine.inference.cache import cache_folder
+from trackmine.apart import ChildDied, ChildProcess
+from trackmine.errors import TrackmineError, first_line
+from trackmine.inference.cache import cache_folder, writing_to
 from trackmine.inference.weights import Weights
+
+_FORMAT = 2  # of the cache, and of the method of conversion
+_LIBRARIES = ("openvino", "torch", "transformers", "timm")
+_SHAPE_NO_GRAPH = {"trackmine.errors", "trackmine.inference.weights"}
+_PACKAGES = Path(__file__).parents[2]
+
+_log = logging.getLogger(__name__)
+
+
+class Conversion(BaseModel):
+    """The record beside a converted network. It is written last, and vouches for the .xml and .bin files."""
+
+    shapes: list[list[int | None]] = []
+    """Of each input. None is an axis of any length."""
+    checksum: int = 0
+    failure: str | None = None
+    """Why the graph cannot be converted, so that it is not tried again."""
 
 
 def build(graph: str, weights: Weights) -> Any:
-    """The torch module that `module:Class` names under `trackmine`."""
+    """Make the torch module that `module:Class` names under `trackmine`."""
     return resolve_name(f"trackmine.{graph}")(weights).eval()
 
 
-def converted(graph: str, weights: Weights) -> Path:
-    """The graph for inputs of any size."""
+def converted(graph: str, weights: Weights, reads: Sequence[str] = ("*",)) -> tuple[Path, Conversion]:
+    """Give a graph's .xml file and its record. `reads` are patterns of the model's files that the graph is made of."""
     module, _, name = graph.partition(":")
-    paths = (files("trackmine") / f"{each.replace('.', '/')}.py" for each in (module, "inference.pixels"))
-    source = b"".join(path.read_bytes() for path in paths)
-    key = hashlib.sha1(source + f"{weights.version.revision} {version('openvino')}".encode()).hexdigest()
-    path = cache_folder() / f"{name}-{key[:16]}.xml"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                logging.getLogger(__name__).info("Preparing %s (%s) for this machine, once", weights.version.id, name)
-                _convert(build(graph, weights), path)
-    return path
+    facts = [_FORMAT, weights.fingerprint(reads), *map(version, _LIBRARIES), *_sources(f"trackmine.{module}")]
+    path = cache_folder() / f"{name}-{hashlib.sha1(repr(facts).encode()).hexdigest()[:16]}.xml"
+    if record := _verified(path):
+        return path, record
+    with writing_to(path.parent), FileLock(path.with_suffix(".lock")):
+        if record := _verified(path):  # another worker of this machine was quicker
+            return path, record
+        why = "again, since its cached copy is damaged" if path.exists() else "for this machine, once"
+        _log.info("Preparing %s (%s) %s", weights.version.id, name, why)
+        if "faiss" not in sys.modules:
+            return path, _convert(graph, weights, path)
+        with closing(ChildProcess()) as child:  # torch must not be loaded beside faiss
+            try:
+                return path, child.call(_convert, graph, weights, path)
+            except ChildDied as cause:
+                raise TrackmineError(f"the process converting {weights.version.id} ended with {cause}") from None
 
 
-def _convert(module: Any, path: Path) -> None:
-    import openvino
-    import torch
-    from openvino.frontend.pytorch import OpExtension
+def _sources(module: str) -> list[str]:
+    """Read the code of a module and of all that it imports from trackmine, without running any of it."""
+    found, waiting = dict[str, str](), [module]
+    while waiting:
+        name = waiting.pop()
+        file = _PACKAGES / f"{name.replace('.', '/')}.py"
+        if name.startswith("trackmine.") and name not in found and name not in _SHAPE_NO_GRAPH and file.is_file():
+            tree = ast.parse(file.read_bytes())
+            found[name] = ast.unparse(tree)
+            for node in ast.walk(tree):
+                if isinstance(node, ast.ImportFrom) and node.module:
+                    waiting += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return [found[name] for name in sorted(found)]
 
-    inputs, free_axes = module.example()
-    shapes = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free_axes]
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.export.export(module, inputs, dynamic_shapes=shapes)
-        # OpenVINO has no rule of its own for Python's % on a size, with which SAM pads its windows.
-        modulo = OpExtension("FloorMod", str(operator.mod), {}, {"auto_broadcast": "numpy"})
-        model = openvino.convert_model(program, extension=modulo)
+
+def _verified(path: Path) -> Conversion | None:
+    try:
+        record = Conversion.model_validate_json(path.with_suffix(".json").read_bytes())
+        return record if record.failure or record.checksum == _checksum(path) else None
+    except (OSError, ValueError):
+        return None
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    for file in (path, path.with_suffix(".bin")):
+        with file.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _convert(graph: str, weights: Weights, path: Path) -> Conversion:
+    from trackmine.inference.tracing import save, trace
+
+    module = build(graph, weights)
     with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
-        openvino.save_model(model, Path(drafts, path.name), compress_to_fp16=False)
-        for finished in (path.with_suffix(".bin"), path):  # the .xml file vouches for the .bin file
-            Path(drafts, finished.name).replace(finished)
+        draft = Path(drafts, path.name)
+        try:
+            model, shapes = trace(module)
+        except (MemoryError, OSError):
+            raise
+        except Exception as error:  # torch and OpenVINO each refuse in many ways
+            if "alloc" in str(error):  # a lack of memory may pass, so it is not recorded
+                raise MemoryError(first_line(error)) from error
+            record = Conversion(failure=first_line(error))
+        else:
+            save(model, draft)
+            record = Conversion(shapes=shapes, checksum=_checksum(draft))
+        draft.with_suffix(".json").write_text(record.model_dump_json(), encoding="utf-8")
+        for suffix in (".json",) if record.failure else (".bin", ".xml", ".json"):
+            draft.with_suffix(suffix).replace(path.with_suffix(suffix))
+    return record

@@ -52,17 +52,15 @@ def from_bucket(source: Location) -> Path:
 
 def from_hub(model: str, revision: str | None) -> Path:
     """Give the hub cache's snapshot. The hub is asked only if that lacks something."""
-    from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
+    from huggingface_hub import constants, snapshot_download
 
-    damaged = False
+    folder = cached_snapshot(model, revision)
+    damaged = bool(folder and not all(_is_readable(folder / name) for name in model_files(Location.of(folder))))
+    if folder and not damaged and is_complete(folder):
+        return folder
+    _log.info("Downloading %s%s", model, " again, since its cached copy is damaged" if damaged else "")
+    patterns = [f"*{suffix}" for suffix in SUFFIXES]
     try:
-        if isinstance(config := try_to_load_from_cache(model, "config.json", revision=revision), str):
-            folder = Path(config).parent
-            damaged = not all(_is_readable(folder / name) for name in model_files(Location.of(folder)))
-            if not damaged and _is_complete(folder):
-                return folder
-        _log.info("Downloading %s%s", model, " again, since its cached copy is damaged" if damaged else "")
-        patterns = [f"*{suffix}" for suffix in SUFFIXES]
         with writing_to(Path(constants.HF_HUB_CACHE), "HF_HOME"):
             return Path(snapshot_download(model, revision=revision, allow_patterns=patterns, force_download=damaged))
     except TrackmineError:
@@ -74,8 +72,20 @@ def from_hub(model: str, revision: str | None) -> Path:
         ) from error
 
 
-def _is_complete(snapshot: Path) -> bool:
-    """Other programs share the hub's cache, and each fetches only the files that it needs."""
+def cached_snapshot(model: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(model, "config.json", revision=revision)
+    except (OSError, ValueError):  # the name is no hub id, or the cache cannot be read
+        return None
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def is_complete(snapshot: Path) -> bool:
+    """Tell whether a snapshot has all that is needed. Other programs share the cache, and fetch only their part."""
+    if not _is_readable(snapshot / "config.json"):
+        return False
     config = json.loads((snapshot / "config.json").read_bytes())
     needed = {"model.safetensors"}
     if (index := snapshot / "model.safetensors.index.json").exists():

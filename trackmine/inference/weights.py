@@ -11,7 +11,7 @@ from typing import Any
 
 from trackmine.errors import TrackmineError, first_line
 from trackmine.files import Location
-from trackmine.inference.downloads import from_bucket, from_hub, model_files
+from trackmine.inference.downloads import cached_snapshot, from_bucket, from_hub, is_complete, model_files
 from trackmine.schemas.manifest import ModelVersion
 
 TRANSFORMERS_FILES = ("config.json", "preprocessor_config.json", "model*.safetensors*")
@@ -21,6 +21,7 @@ TESTED_REVISIONS = {
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "timm/mobilenetv3_large_100.ra_in1k": "96f46a1c52932f27492dff66c72378eb99b443a7",
     "timm/mobilenetv4_conv_small.e2400_r224_in1k": "331fb803779522b685cf942e15f914fb6741c1eb",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -80,6 +81,12 @@ def fetch_weights(model: str, revision: str | None = None) -> Weights:
 
 
 find_weights = fetch_weights
+
+
+def is_downloaded(model: str) -> bool:
+    """Tell, with no connection, whether a model is a folder here or is whole in the hub's cache."""
+    snapshot = cached_snapshot(model, TESTED_REVISIONS.get(model))
+    return Path(model).expanduser().is_dir() or bool(snapshot and is_complete(snapshot))
 
 
 def _revision(folder: Path) -> str:

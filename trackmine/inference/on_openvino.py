@@ -1,0 +1,104 @@
+"""Running a converted network on the CPU.
+
+Compiling for one shape lets OpenVINO fold constants and choose kernels ahead, and takes a second or two. So video is
+run that way, and photographs of mixed sizes share one compilation for any shape.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+Shapes = tuple[tuple[int, ...], ...]
+_ANY = -1
+
+
+class _Image(Protocol):
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+
+
+_Frame = TypeVar("_Frame", bound=_Image)
+
+
+@dataclass
+class _Process:
+    startup_seconds: float = 0.0
+    one_size: bool | None = None
+    """Of the frames now being read. Where nobody has said, a network's first shape is taken for the usual one."""
+
+
+_process = _Process()
+
+
+def startup_seconds() -> float:
+    """Give the time that this process has spent reading and compiling networks."""
+    return _process.startup_seconds
+
+
+def noting_sizes(frames: Iterable[_Frame]) -> Iterator[_Frame]:
+    """Pass on a shard's frames, and choose from their sizes how networks are compiled from now on.
+
+    The two ways differ in the last digits. So the choice follows the shard alone, and not what its worker mined before.
+    """
+    rest = iter(frames)
+    first = list(islice(rest, 2))
+    sizes = {(frame.width, frame.height) for frame in first}
+    is_lone = len(first) < 2
+    for frame in chain(first, rest):
+        sizes.add((frame.width, frame.height))
+        _process.one_size = len(sizes) == 1 and not is_lone
+        yield frame
+
+
+def has_bf16() -> bool:
+    import openvino
+
+    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+class OpenVinoNetwork:
+    """`shapes` are those of the conversion, with None for an axis of any length."""
+
+    def __init__(self, path: Path, shapes: list[list[int | None]], reduced_precision: bool, threads: int) -> None:
+        import openvino
+
+        self._core, self._path, self._shapes = openvino.Core(), path, shapes
+        self._options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if reduced_precision and has_bf16() else "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,  # or every worker would take the same core
+        }
+        self._first: Shapes | None = None
+        self._compiled: dict[bool, tuple[Shapes, Any]] = {}
+
+    def takes(self, inputs: tuple[np.ndarray, ...]) -> bool:
+        pairs = zip(self._shapes, inputs, strict=True)
+        return all(
+            fixed in (None, side) for shape, array in pairs for fixed, side in zip(shape, array.shape, strict=True)
+        )
+
+    def __call__(self, inputs: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+        shapes = tuple(array.shape for array in inputs)
+        self._first = self._first or shapes
+        is_usual = shapes == self._first if _process.one_size is None else _process.one_size
+        if not is_usual:
+            shapes = tuple((len(inputs[0]), *(side or _ANY for side in shape[1:])) for shape in self._shapes)
+        exact = not any(_ANY in shape for shape in shapes)
+        if exact not in self._compiled or self._compiled[exact][0] != shapes:
+            self._compiled.pop(exact, None)
+            self._compiled[exact] = shapes, self._compile(shapes)
+        return self._compiled[exact][1](list(inputs)).to_tuple()
+
+    def _compile(self, shapes: Shapes) -> Any:
+        started, model = time.perf_counter(), self._core.read_model(self._path)
+        model.reshape({index: list(shape) for index, shape in enumerate(shapes)})
+        compiled = self._core.compile_model(model, "CPU", self._options)
+        _process.startup_seconds += time.perf_counter() - started
+        return compiled
