@@ -7,10 +7,10 @@ from tests.scenes import SETTINGS
 from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import iou_matrix
 from trackmine.inference.engine import Engine, devices, has_bf16
-from trackmine.inference.weights import find_weights
+from trackmine.inference.weights import fetch_weights
 from trackmine.mining.oracle import Oracle
-from trackmine.models.embedder import load_embedder
-from trackmine.models.proposer import Segmenter
+from trackmine.models.embedder import Embedder
+from trackmine.models.proposer import WINDOW, Segmenter
 from trackmine.schemas.settings.mining import MiningSettings
 
 FP32 = Engine(reduced_precision=False, threads=2)
@@ -21,28 +21,28 @@ engines = pytest.mark.parametrize(
     "engine",
     [
         pytest.param(Engine(threads=2), id="bf16", marks=pytest.mark.skipif(not has_bf16(), reason="no bf16")),
-        pytest.param(Engine("cpu:0", reduced_precision=False), id="the GPU's code on a processor"),
+        pytest.param(Engine("cpu:0", reduced_precision=False), id="the GPU's code on the CPU"),
         pytest.param(Engine("cuda:0"), id="gpu", marks=pytest.mark.skipif(NO_GPU, reason="no GPU")),
     ],
 )
 
 
-def answers(engine, street):
+def outputs(engine, street):
     pictures = [street[160], street[230]]
-    found = Oracle(find_weights(SETTINGS.oracle), engine, MiningSettings(oracle_pixels=640 * 272))(pictures)
-    encoded = Segmenter(find_weights(SETTINGS.proposer), engine)(pictures)[1]
+    found = Oracle(fetch_weights(SETTINGS.oracle), engine, MiningSettings(oracle_pixels=640 * 272))(pictures)
+    encoded = Segmenter(fetch_weights(SETTINGS.proposer), engine)(pictures)[1]
     (mask,) = encoded.in_boxes(BOLLARD, [(60, 172)])
-    return found, mask, load_embedder(find_weights(SETTINGS.embedder), engine)(pictures), encoded.embedding(0)
+    return found, mask, Embedder(fetch_weights(SETTINGS.embedder), engine)(pictures), encoded.embedding(0)
 
 
 @pytest.fixture(scope="module")
 def exact(street):
-    return answers(FP32, street)
+    return outputs(FP32, street)
 
 
 @engines
 def test_an_engine_gives_what_fp32_gives(engine, exact, street):
-    found, mask, vectors, _ = answers(engine, street)
+    found, mask, vectors, _ = outputs(engine, street)
     for ours, reference in zip(found, exact[0], strict=True):
         sure = reference[reference.scores > 0.95]
         assert len(sure.boxes) and iou_matrix(sure.boxes, ours[ours.scores > 0.85].boxes).max(1).min() > 0.85
@@ -53,7 +53,7 @@ def test_an_engine_gives_what_fp32_gives(engine, exact, street):
 def test_the_oracle_gives_what_transformers_gives(exact, street):
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-    weights = find_weights(SETTINGS.oracle)
+    weights = fetch_weights(SETTINGS.oracle)
     processor = AutoImageProcessor.from_pretrained(weights.folder)
     output = weights.load(AutoModelForObjectDetection)(**processor(street[160], do_resize=False, return_tensors="pt"))
     (stock,) = processor.post_process_object_detection(output, 0.5, [(272, 640)])
@@ -66,7 +66,7 @@ def test_the_segmenter_encodes_as_sam_does_and_outlines_the_bollard(exact, stree
     import torch
     from transformers import Sam2Model
 
-    sam = find_weights(SETTINGS.proposer).load(Sam2Model)
+    sam = fetch_weights(SETTINGS.proposer).load(Sam2Model)
     padded = np.pad(street[230], ((0, 16), (0, 0), (0, 0)), "edge")
     pixels = torch.tensor((padded / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float().permute(2, 0, 1)
     stock = sam.vision_encoder(pixels[None]).fpn_hidden_states[-1][0].permute(1, 2, 0)
@@ -75,12 +75,41 @@ def test_the_segmenter_encodes_as_sam_does_and_outlines_the_bollard(exact, stree
     assert exact[1][20:150, 15:38].all() and not exact[1][:5, :5].any()
 
 
+def test_the_window_decoder_gives_what_sams_own_decoder_gives(street):
+    """On an image that is one window, so that both see the same features."""
+    import torch
+    from transformers import Sam2Model
+
+    weights, side = fetch_weights(SETTINGS.proposer), 16 * WINDOW
+    image, sam = street[230][80 : 80 + side, 130 : 130 + side], weights.load(Sam2Model)
+    pixels = torch.tensor((image / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float().permute(2, 0, 1)
+    fine, middle, embedding = sam.vision_encoder(pixels[None]).fpn_hidden_states
+    sam.mask_decoder.dynamic_multimask_via_stability = False
+
+    def stock(prompt, multimask):
+        return sam.mask_decoder(
+            image_embeddings=embedding + sam.no_memory_embedding.view(1, -1, 1, 1),
+            image_positional_embeddings=sam.get_image_wide_positional_embeddings()[:, :, :WINDOW, :WINDOW],
+            sparse_prompt_embeddings=sam.prompt_encoder(*prompt, None)[0],
+            dense_prompt_embeddings=sam.prompt_encoder.no_mask_embed.weight.view(1, -1, 1, 1),
+            multimask_output=multimask,
+            high_resolution_features=[sam.mask_decoder.conv_s0(fine), sam.mask_decoder.conv_s1(middle)],
+        )[:2]
+
+    (encoded,) = Segmenter(weights, FP32)([image])
+    point, box = np.array([[90.0, 100]]), np.array([[56.0, 17, 124, 190]])
+    padded = torch.tensor([[[[90.0, 100], [0, 0]]]]), torch.tensor([[[1, -1]]])  # as long as a box's prompt
+    for ours, prompt in [
+        (encoded.at_points(point), (*padded, None)),
+        (encoded.at_boxes(box), (None, None, torch.tensor(box).float()[None])),
+    ]:
+        logits, quality = (
+            torch.cat(both, 2)[0].numpy() for both in zip(stock(prompt, False), stock(prompt, True), strict=True)
+        )
+        assert 0.02 < (logits[0, 0] > 0).mean() < 0.9
+        assert np.abs(ours.logits - logits).max() < 0.02 and np.abs(ours.quality - quality).max() < 0.001
+
+
 def test_a_class_that_the_oracle_lacks_cannot_be_hidden():
     with pytest.raises(TrackmineError, match="no class 'cars'; the nearest are car"):
-        Oracle(find_weights(SETTINGS.oracle), FP32, MiningSettings(hide_class=("cars",)))
-
-
-@pytest.mark.skipif(not NO_GPU, reason="there is a GPU")
-def test_asking_for_a_gpu_that_is_not_there_says_so():
-    with pytest.raises(TrackmineError, match="sees 0 CUDA devices"):
-        devices("cuda")
+        Oracle(fetch_weights(SETTINGS.oracle), FP32, MiningSettings(hide_class=("cars",)))

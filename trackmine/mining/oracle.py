@@ -13,12 +13,17 @@ from trackmine.inference.engine import Engine
 from trackmine.inference.weights import Weights
 from trackmine.schemas.settings.mining import MiningSettings
 
-TRUSTED = 0.95  # the score that the tracker's default thresholds ask of a detection
+TRUSTED = 0.95  # the score that the tracker asks of a detection and of a label, unless the user gives another
 _WEAK = 0.2  # what half of a class's threshold is worth
+_SUREST = 0.9999
 
 
 class Oracle:
-    """Hides the classes that the user asked it to, and puts every detector's scores on the tracker's scale."""
+    """Hides the classes that the user asked it to, and puts a detector's scores on the tracker's scale.
+
+    `min_detection` and `min_label`, where given, mean the detector's own scores. Labels are decided long after the
+    detector has run, so with `min_label` its scores are left as they are.
+    """
 
     def __init__(self, weights: Weights, engine: Engine, settings: MiningSettings) -> None:
         self._detector = open_detector(weights, engine, Resolution(pixels=settings.oracle_pixels))
@@ -27,17 +32,45 @@ class Oracle:
             nearest = ", ".join(difflib.get_close_matches(strangers[0], self.classes, cutoff=0))
             raise TrackmineError(f"{weights.version.id} has no class {strangers[0]!r}; the nearest are {nearest}")
         self._hidden = np.isin(self.classes, settings.hide_class)
+        thresholds = self._detector.thresholds
+        self._stretched_from = np.full(len(thresholds), TRUSTED) if settings.min_label else thresholds
+        least = np.full(len(thresholds), settings.min_detection) if settings.min_detection else thresholds
+        self._least = _stretched(least[None], self._stretched_from)[0]
+        self.min_detection = float(self._least.min())
+        """The lowest objectness, as this gives it, of a detection that may be part of a track."""
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Detections]:
         """Detect in one or more RGB images of one size."""
-        return [calibrated(found.without(self._hidden), self._detector.thresholds) for found in self._detector(images)]
+        found = (calibrated(each.without(self._hidden), self._stretched_from) for each in self._detector(images))
+        return [self._demoted(each) for each in found]
+
+    def _demoted(self, found: Detections) -> Detections:
+        """Put under `min_detection` what is too weak for its own class."""
+        weak = found.objectness < self._least[found.probabilities.argmax(1)]
+        ceiling = np.where(weak, self.min_detection - 1e-6, 1).astype(found.objectness.dtype)
+        return replace(found, objectness=np.minimum(found.objectness, ceiling))
 
 
 def calibrated(found: Detections, thresholds: np.ndarray) -> Detections:
-    """Stretch each class's scores so that its own threshold becomes `TRUSTED`."""
-    probabilities = found.probabilities.copy()
+    """Stretch each class's scores so that its own threshold becomes `TRUSTED`.
+
+    Sigmoids score each class alone, and the tracker takes a box's classes to be rivals. So they share its objectness
+    by their odds, as under a softmax.
+    """
+    if not (moved := (found.probabilities[:, thresholds != TRUSTED] > 0).any(1)).any():
+        return found
+    stretched = _stretched(found.probabilities[moved], thresholds)
+    odds, best = stretched / (1 - stretched.clip(max=_SUREST)), stretched.max(1)
+    probabilities, objectness = found.probabilities.copy(), found.objectness.copy()
+    probabilities[moved] = best[:, None] * odds / odds.sum(1, keepdims=True)
+    objectness[moved] = (objectness[moved] + best - found.scores[moved]).clip(0, 1)
+    return replace(found, probabilities=probabilities, objectness=objectness)
+
+
+def _stretched(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """(boxes, classes), piecewise linear in each class."""
+    stretched = scores.astype(float)
     for index in np.flatnonzero(thresholds != TRUSTED):
         knots = (0, thresholds[index] / 2, thresholds[index], 1)
-        probabilities[:, index] = np.interp(probabilities[:, index], knots, (0, _WEAK, TRUSTED, 1))
-    gain = probabilities.max(1) - found.scores
-    return replace(found, probabilities=probabilities, objectness=(found.objectness + gain).clip(0, 1))
+        stretched[:, index] = np.interp(scores[:, index], knots, (0, _WEAK, TRUSTED, 1))
+    return stretched

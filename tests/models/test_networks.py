@@ -1,0 +1,127 @@
+"""Converting, caching and running any graph."""
+
+import shutil
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import trackmine
+from tests.models import toy_graphs
+from trackmine.errors import TrackmineError
+from trackmine.inference import conversion, on_openvino
+from trackmine.inference.engine import Engine, Network, noting_sizes
+from trackmine.inference.weights import TRANSFORMERS_FILES, fetch_weights
+
+SCALE = np.arange(64, dtype=np.float32)
+FP32 = Engine(reduced_precision=False)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TRACKMINE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setitem(sys.modules, "trackmine.toys", toy_graphs)
+    monkeypatch.setattr(trackmine, "toys", toy_graphs, raising=False)
+    monkeypatch.delitem(sys.modules, "faiss", raising=False)  # or another process would convert, and lack the toys
+    monkeypatch.setattr(on_openvino._process, "one_size", None)
+    caplog.set_level("INFO", "trackmine")
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "model").mkdir()
+    save_file({"scale": SCALE}, tmp_path / "model/model.safetensors")
+    return tmp_path / "model"
+
+
+def load(model, name="Scale", engine=FP32, **options):
+    return Network(f"toys:{name}", fetch_weights(str(model)), engine, **options)
+
+
+def scales(network, count=3, length=7, scale=SCALE):
+    rows = np.random.default_rng(0).random((count, length, 64), np.float32)
+    return np.allclose(network(rows)[0], rows * scale)
+
+
+def test_a_damaged_conversion_is_made_again(model, cache, caplog):
+    load(model)
+    for suffix, damage in [
+        ("bin", lambda content: content[:100]),
+        ("bin", lambda content: bytes(len(content))),
+        ("xml", lambda content: b"<net"),
+        ("json", lambda content: b""),
+    ]:
+        [file] = cache.glob(f"*.{suffix}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert scales(load(model))
+    assert caplog.text.count("cached copy is damaged") == 4
+
+
+def test_a_cache_that_cannot_be_written_is_named(model, cache):
+    cache.write_text("a file, which stops root too")
+    with pytest.raises(TrackmineError, match=r"cannot write to the model cache .*set TRACKMINE_CACHE"):
+        load(model)
+
+
+def test_a_conversion_follows_the_files_that_its_graph_reads(model, tmp_path, caplog):
+    load(model, reads=TRANSFORMERS_FILES)
+    trained = shutil.copytree(model, tmp_path / "trained")
+    for name in ("training.json", "compact.json", "compact.safetensors", "compact.onnx"):
+        (trained / name).write_text("{}")
+    assert scales(load(trained, reads=TRANSFORMERS_FILES)) and caplog.text.count("Preparing") == 1
+    save_file({"scale": -SCALE}, trained / "model.safetensors")
+    assert scales(load(trained, reads=TRANSFORMERS_FILES), scale=-SCALE)
+
+
+def test_a_conversion_follows_the_code_of_a_base_class(model, tmp_path, monkeypatch):
+    (package := tmp_path / "trackmine").mkdir()
+    monkeypatch.setattr(conversion, "_PACKAGES", tmp_path)
+    (package / "toys.py").write_text("from trackmine.base import Base")
+    paths = []
+    for code in ("class Base: factor = 1", "class Base: factor = 1  # a comment", "class Base: factor = 2"):
+        (package / "base.py").write_text(code)
+        paths.append(conversion.converted("toys:Scale", fetch_weights(str(model)))[0])
+    assert paths[0] == paths[1] != paths[2]
+
+
+def test_axes_that_a_model_fixes_in_silence_still_give_right_results(model, caplog):
+    network = load(model, "TakesLen")
+    assert scales(network, count=3, length=5) and "through torch" not in caplog.text
+    assert scales(network, count=3, length=9) and "through torch" in caplog.text
+
+
+def test_a_model_that_cannot_be_converted_runs_through_torch_and_is_tried_once(model, caplog):
+    assert scales(load(model, "Branches")) and scales(load(model, "Branches"))
+    assert caplog.text.count("Preparing") == 1 and "through torch" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("shards", "compiled"),
+    [
+        pytest.param([[5, 6, 7, 8], [9], [10]], ["any"], id="photographs"),
+        pytest.param([[5, 5, 5], [5, 5], [6, 6]], [5, 6], id="videos"),
+        pytest.param([[5, 5, 6, 7, 5], [5, 5]], [5, "any"], id="both"),
+    ],
+)
+def test_frames_of_mixed_sizes_share_one_compilation(model, shards, compiled, monkeypatch):
+    network, seen, really = load(model), [], on_openvino.OpenVinoNetwork._compile
+    monkeypatch.setattr(
+        on_openvino.OpenVinoNetwork, "_compile", lambda self, shapes: seen.append(shapes[0][1]) or really(self, shapes)
+    )
+    for sizes in shards:
+        for frame in noting_sizes(SimpleNamespace(width=size, height=1) for size in sizes):
+            assert scales(network, 1, frame.width)
+    assert ["any" if side < 0 else side for side in seen] == compiled
+
+
+def test_a_batch_that_does_not_fit_the_gpu_is_halved_until_it_does(model, monkeypatch):
+    monkeypatch.setattr(toy_graphs.SmallGpu, "batches", [])
+    network = load(model, "SmallGpu", Engine("cpu:0"))
+    assert scales(network, count=11)
+    assert toy_graphs.SmallGpu.batches == [8, 4, 2, 2, 2, 2, 2, 1]
+    monkeypatch.setattr(toy_graphs.SmallGpu, "room", 0)
+    with pytest.raises(TrackmineError, match="GPU cpu:0 is out of memory"):
+        scales(network)
