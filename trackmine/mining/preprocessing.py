@@ -59,7 +59,9 @@ def is_photograph(view: View) -> bool:
     if not view.is_file:
         return False
     grey = cv2.cvtColor(view.small, cv2.COLOR_RGB2GRAY)
-    return bool(cv2.resize(grey, (8, 8), interpolation=cv2.INTER_AREA).std() > MAX_NOISE_STRUCTURE * grey.std())
+    by_chance = 1.5 * math.sqrt(8 * 8 / grey.size)  # a mean of n pixels of white noise keeps 1 / √n of their spread
+    structure = cv2.resize(grey, (8, 8), interpolation=cv2.INTER_AREA).std()
+    return bool(structure > max(MAX_NOISE_STRUCTURE, by_chance) * grey.std())
 
 
 def split_scenes(views: Iterable[View]) -> list[Scene]:

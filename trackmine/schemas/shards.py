@@ -3,7 +3,9 @@
 import gzip
 import hashlib
 import uuid
-from typing import Annotated, ClassVar
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -138,12 +140,16 @@ class Job(Record):
     """What supervised workers need in order to load their models."""
 
     worker: ClassVar[str]
-    """`module:Class` under trackmine. It is built from the job and an `Engine`, then called with each task."""
+    """`module:Class` under trackmine. It is built from the job and an `Engine`."""
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     execution: WorkerSettings
     models: dict[str, ModelVersion]
     """By role."""
+
+    def load(self, engine: object) -> Callable[[Any, Callable[[float], None]], Any]:
+        """Build the worker, which is called with a task and a function to report its progress to."""
+        return resolve_name(f"trackmine.{self.worker}")(self, engine)
 
 
 class MiningJob(Job):

@@ -12,18 +12,21 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
-from pkgutil import resolve_name
 from typing import Any
 
+import cv2
+
+from trackmine.inference.engine import Engine
+from trackmine.schemas.shards import Job
 from trackmine.workers.failures import explain_error
+from trackmine.workers.gpu_sharing import shared_engine
 
 IDLE_SECONDS = 120  # a cluster's workers outlive the job, and nothing tells them that it is over
-SHOW_STACK = signal.SIGUSR1
 
 
 def serve(parent: Connection) -> None:
     faulthandler.enable()
-    faulthandler.register(SHOW_STACK, chain=True)  # which prints the stack, and then ends the process
+    faulthandler.register(signal.SIGUSR1, chain=True)  # so that a stalled worker prints its stack as it ends
     _forward_notes(parent)
     job, devices = parent.recv()
     with ExitStack() as stack:
@@ -41,18 +44,13 @@ def serve(parent: Connection) -> None:
                 _send_failure(parent, error)
 
 
-def _load(job: Any, devices: list[str], stack: ExitStack) -> Callable[[Any, Callable[[float], None]], Any]:
-    import cv2
-
-    from trackmine.inference.engine import Engine
-    from trackmine.workers.gpu_sharing import shared_engine
-
+def _load(job: Job, devices: list[str], stack: ExitStack) -> Callable[[Any, Callable[[float], None]], Any]:
     cv2.setNumThreads(1)
     if devices == ["cpu"]:
         engine = Engine("cpu", job.execution.precision == "auto")
     else:
         engine = stack.enter_context(shared_engine(devices, job.execution))
-    return resolve_name(f"trackmine.{job.worker}")(job, engine)
+    return job.load(engine)
 
 
 def _send_failure(parent: Connection, error: Exception) -> None:

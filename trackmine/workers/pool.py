@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,6 @@ from trackmine.files import Location
 from trackmine.inference.engine import devices
 from trackmine.schemas.settings.execution import WorkerSettings
 from trackmine.schemas.shards import Job
-from trackmine.workers.child import SHOW_STACK
 from trackmine.workers.failures import BadInput, TaskFailed, WorkerEnded, explain_death
 
 Report = Callable[[float], None]
@@ -127,7 +127,7 @@ class Worker:
             if kind == "failed":
                 raise value
             report(value) if kind == "progress" else logging.getLogger(__name__).info(value)
-        self.process.send_signal(SHOW_STACK)
+        self.process.send_signal(signal.SIGUSR1)
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(STACK_SECONDS)
         self.stop()

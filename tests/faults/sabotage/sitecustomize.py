@@ -58,5 +58,7 @@ if moment := os.environ.get("DIE_AT"):
     die_before_a_file_appears(place, int(number))
 if os.environ.get("CRASH_DECODER"):
     crash_the_decoders()
+if MINES and os.environ.get("BREAK_FLOW"):
+    del import_module("cv2").DISOpticalFlow_create
 if MINES and (log := os.environ.get("NOTE_LOADS")):
     note_each_model_that_is_loaded(Path(log))

@@ -1,0 +1,66 @@
+"""What the models are shown, and so what mining costs."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.scenes import SETTINGS, frames_from, texture
+from trackmine.mining import stopwatch
+from trackmine.mining.keyframes import choose_keyframes
+from trackmine.mining.preprocessing import preprocess, split_scenes
+from trackmine.schemas.recordings import Span
+
+WHOLE = Span(start=0, end=None, overlap=0, expected_frames=1, digest="")
+
+
+def noise(count):
+    return list(np.random.default_rng(0).integers(0, 256, (count, 96, 128, 3), np.uint8))
+
+
+def photographs(count):
+    return [texture(128, 96, seed, grain=6) for seed in range(count)]
+
+
+def shown(pictures, fps, as_files=False, span=WHOLE, slowdown=1.0):
+    """The times of the views that flow, the oracle and the proposer see."""
+    frames = frames_from(pictures, np.round(np.arange(len(pictures)) / fps, 6))
+    scenes = split_scenes(preprocess([replace(f, file="x.png" if as_files else None) for f in frames], None, SETTINGS))
+    chosen = choose_keyframes(scenes, span, SETTINGS, slowdown)
+    return [[view.time for each in chosen for view in getattr(each, kind)] for kind in ("scene", "oracle", "proposer")]
+
+
+@pytest.mark.parametrize(("make", "as_files"), [(noise, False), (noise, True), (photographs, False)])
+def test_four_seconds_of_cuts_cost_about_what_four_seconds_of_one_scene_do(make, as_files):
+    views, oracle, proposer = map(len, shown(make(120), 30, as_files))
+    assert views <= 40 + 7 and oracle == 20 and proposer == 5
+
+
+def test_flicker_gets_the_same_keyframes_however_it_is_sharded():
+    halves = [shown(noise(40), 10, span=WHOLE.model_copy(update=bounds)) for bounds in ({"end": 2.1}, {"start": 2.1})]
+    assert [first + second for first, second in zip(*halves, strict=True)][1:] == shown(noise(40), 10)[1:]
+
+
+@pytest.mark.parametrize("fps", [10, 30])
+def test_both_models_see_each_of_a_folders_photographs(fps):
+    assert list(map(len, shown(photographs(20), fps, as_files=True))) == [20, 20, 20]
+
+
+def test_both_models_see_each_picture_of_a_slow_slide_show():
+    assert list(map(len, shown(photographs(10), 5, slowdown=5))) == [10, 10, 10]
+
+
+def test_a_single_spliced_frame_is_still_seen(street):
+    pictures = [cv2.resize(street[frame], (320, 136)) for frame in (40, 41, 42, 200, 100, 101, 102)]
+    assert all(0.3 in times for times in shown(pictures, 10))
+
+
+def test_compiling_a_network_is_no_part_of_the_time_that_a_sample_projects(monkeypatch):
+    clock, compiling = [0.0], [0.0]
+    monkeypatch.setattr(stopwatch.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(stopwatch, "startup_seconds", lambda: compiling[0])
+    timer = stopwatch.Stopwatch(lambda share: None)
+    with timer.stage("oracle"):
+        clock[0], compiling[0] = 12.0, 10.0
+    assert timer.seconds["oracle"] == 2.0
