@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ import trackmine
 from tests.models import toy_graphs
 from trackmine.errors import TrackmineError
 from trackmine.inference import conversion, on_openvino
-from trackmine.inference.engine import Engine, Network, noting_sizes
+from trackmine.inference.engine import Engine, Network, expect_sizes
 from trackmine.inference.weights import TRANSFORMERS_FILES, fetch_weights
 
 SCALE = np.arange(64, dtype=np.float32)
@@ -99,21 +98,23 @@ def test_a_model_that_cannot_be_converted_runs_through_torch_and_is_tried_once(m
 
 
 @pytest.mark.parametrize(
-    ("shards", "compiled"),
+    ("shards", "announced", "compiled"),
     [
-        pytest.param([[5, 6, 7, 8], [9], [10]], ["any"], id="photographs"),
-        pytest.param([[5, 5, 5], [5, 5], [6, 6]], [5, 6], id="videos"),
-        pytest.param([[5, 5, 6, 7, 5], [5, 5]], [5, "any"], id="both"),
+        pytest.param([[5, 6, 7, 8], [9], [10]], True, ["any"], id="photographs"),
+        pytest.param([[5, 5, 5], [5, 5], [6, 6]], True, [5, 6], id="videos"),
+        pytest.param([[5, 5], [5, 6, 7], [5, 5]], True, [5, "any"], id="both"),
+        pytest.param([[5, 6, 7, 5, 8]], False, [5, "any"], id="detect"),
     ],
 )
-def test_frames_of_mixed_sizes_share_one_compilation(model, shards, compiled, monkeypatch):
+def test_frames_of_mixed_sizes_share_one_compilation(model, shards, announced, compiled, monkeypatch):
     network, seen, really = load(model), [], on_openvino.OpenVinoNetwork._compile
     monkeypatch.setattr(
         on_openvino.OpenVinoNetwork, "_compile", lambda self, shapes: seen.append(shapes[0][1]) or really(self, shapes)
     )
     for sizes in shards:
-        for frame in noting_sizes(SimpleNamespace(width=size, height=1) for size in sizes):
-            assert scales(network, 1, frame.width)
+        if announced:
+            expect_sizes([(size, 1) for size in sizes])
+        assert all(scales(network, 1, size) for size in sizes)
     assert ["any" if side < 0 else side for side in seen] == compiled
 
 

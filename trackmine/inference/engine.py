@@ -11,11 +11,11 @@ import numpy as np
 
 from trackmine.inference.conversion import build, converted
 from trackmine.inference.devices import devices
-from trackmine.inference.on_openvino import OpenVinoNetwork, has_bf16, noting_sizes, startup_seconds
+from trackmine.inference.on_openvino import OpenVinoNetwork, expect_sizes, has_bf16, startup_seconds
 from trackmine.inference.weights import Weights
 from trackmine.schemas.settings.execution import EngineSettings
 
-__all__ = ["Arrays", "Engine", "Network", "devices", "has_bf16", "noting_sizes", "startup_seconds"]
+__all__ = ["Arrays", "Engine", "Network", "devices", "expect_sizes", "has_bf16", "startup_seconds"]
 
 Arrays = tuple[np.ndarray, ...]
 Forward = Callable[[Arrays], Arrays]

@@ -5,11 +5,10 @@ run that way, and photographs of mixed sizes share one compilation for any shape
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,21 +16,11 @@ Shapes = tuple[tuple[int, ...], ...]
 _ANY = -1
 
 
-class _Image(Protocol):
-    @property
-    def width(self) -> int: ...
-    @property
-    def height(self) -> int: ...
-
-
-_Frame = TypeVar("_Frame", bound=_Image)
-
-
 @dataclass
 class _Process:
     startup_seconds: float = 0.0
     one_size: bool | None = None
-    """Of the frames now being read. Where nobody has said, a network's first shape is taken for the usual one."""
+    """Of the frames now being mined. Where nobody has said, a network's first shape is taken for the usual one."""
 
 
 _process = _Process()
@@ -42,19 +31,12 @@ def startup_seconds() -> float:
     return _process.startup_seconds
 
 
-def noting_sizes(frames: Iterable[_Frame]) -> Iterator[_Frame]:
-    """Pass on a shard's frames, and choose from their sizes how networks are compiled from now on.
+def expect_sizes(sizes: Sequence[tuple[int, int]]) -> None:
+    """Choose how networks are compiled from now on, from the sizes of a shard's frames.
 
     The two ways differ in the last digits. So the choice follows the shard alone, and not what its worker mined before.
     """
-    rest = iter(frames)
-    first = list(islice(rest, 2))
-    sizes = {(frame.width, frame.height) for frame in first}
-    is_lone = len(first) < 2
-    for frame in chain(first, rest):
-        sizes.add((frame.width, frame.height))
-        _process.one_size = len(sizes) == 1 and not is_lone
-        yield frame
+    _process.one_size = len(sizes) > 1 and len(set(sizes)) == 1
 
 
 def has_bf16() -> bool:
