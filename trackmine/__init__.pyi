@@ -16,6 +16,7 @@ from .api.mine import mine as mine
 from .api.mine import run as run
 from .api.name import carry_names as carry_names
 from .api.name import name as name
+from .api.name import redo as redo
 from .api.name import undo as undo
 from .api.runs import forget as forget
 from .api.runs import query as query

@@ -1,3 +1,4 @@
+import io
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -15,7 +16,8 @@ from trackmine import TrackmineError
 from trackmine.cli.main import main
 from trackmine.schemas.tables import NAMES
 from trackmine.store.edit_log import SNAPSHOT_EVERY
-from trackmine.store.names import Decision, Edit, carry_names, record
+from trackmine.store.history import undo
+from trackmine.store.names import Decision, Edit, carry_names, record, record_with
 
 AWKWARD = ["<b>", "=1+1", "../x", "Mülltonne", "it's; DROP TABLE tracks"]
 
@@ -44,6 +46,82 @@ def test_naming_a_cluster_leaves_alone_what_the_user_set_apart(run):
     assert trackmine.name(run, "bin", cluster=0) == Edit(changed=3, unchanged=3)
     trackmine.name(run, "bollard", cluster=0)
     assert column(run) == {"a2": "post", "a3": "bollard", "a4": "bollard", "a5": "bollard"}
+
+
+def test_naming_a_cluster_takes_in_tracks_that_were_only_rejected_for_another_name(run):
+    record(run, [Decision("b0", "rejected", "post"), Decision("b1", "rejected", "bin")])
+    trackmine.name(run, "bin", cluster=1)
+    assert column(run) == dict.fromkeys(["b0", "b2", "b3"], "bin")
+
+
+def test_a_junked_cluster_can_be_named(run):
+    trackmine.name(run, "post", tracks="b0")
+    trackmine.name(run, verdict="junk", cluster=1)
+    trackmine.name(run, "bin", cluster=1)
+    assert column(run) == {"b0": "post", "b1": "bin", "b2": "bin", "b3": "bin"}
+
+
+def test_junk_that_was_picked_out_stays_junk_when_the_rest_is_renamed(run):
+    trackmine.name(run, "bin", cluster=1)
+    trackmine.name(run, verdict="junk", tracks=["b0", "b1", "b2"])
+    trackmine.name(run, "post", cluster=1)
+    assert column(run) == {"b3": "post"}
+
+
+def test_renaming_an_oracles_class_leaves_its_doubtful_tracks_doubtful(run):
+    trackmine.name(run, "vehicle", where="label = 'car'")
+    trackmine.name(run, "auto", where="category = 'vehicle'")
+    assert column(run, "category") == {"car0": "auto", "car1": "auto", "person0": "person"}
+    assert (column(run, "source")["car1"], column(run, "confidence")["car1"]) == ("oracle", pytest.approx(0.3))
+    trackmine.name(run, "auto", tracks="car1")
+    assert (column(run, "source")["car1"], column(run, "confidence")["car1"]) == ("user", 1)
+
+
+def test_undo_says_what_it_undid_and_can_be_redone(run, capsys):
+    trackmine.name(run, "bin", cluster=0)
+    trackmine.name(run, verdict="junk", tracks="a0")
+    for flag in ("--undo", "--undo", "--redo"):
+        assert main(["name", str(run.root), flag]) == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "Undid the edit that marked 1 track as junk.",
+        "Undid the edit that named 6 tracks 'bin'.",
+        "Redid the edit that named 6 tracks 'bin'.",
+    ]
+    assert len(column(run)) == 6
+
+
+def test_undo_prefers_a_tabs_own_edit_and_redo_overrides_no_later_one(run):
+    own = trackmine.name(run, "bin", tracks=["a0", "a1"])
+    trackmine.name(run, "post", tracks="a1")
+    assert undo(run, prefer=[own.id]).id == own.id
+    assert column(run) == {"a1": "post"}
+    trackmine.redo(run)
+    assert column(run) == {"a0": "bin", "a1": "post"}
+
+
+def test_two_undos_at_once_undo_two_edits(run):
+    for index in range(3):
+        trackmine.name(run, "bin", tracks=f"a{index}")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(trackmine.undo, [run, run]))
+    assert column(run) == {"a0": "bin"}
+
+
+def test_an_edit_leaves_out_tracks_that_changed_after_the_user_saw_them(run):
+    with run.connect(pinned=True) as connection:
+        seen = run.version()
+        trackmine.name(run, "post", tracks="a0")
+        assert run.version() != seen
+        decisions = [Decision(track, "named", "bin") for track in ("a0", "a1", "gone")]
+        assert record_with(connection, run, decisions, seen) == Edit(changed=1, stale=2)
+        assert (run.refresh(connection), run.refresh(connection)) == (["a0", "a1"], [])
+    assert column(run) == {"a0": "post", "a1": "bin"}
+
+
+def test_tracks_to_name_can_come_through_a_pipe(run, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"track_id,match\na0,0.9\nb1,0.8\n")))
+    assert main(["name", str(run.root), "cone", "--csv", "-"]) == 0
+    assert column(run) == {"a0": "cone", "b1": "cone"}
 
 
 def test_names_survive_clustering_again(run):
@@ -113,18 +191,18 @@ def test_edits_made_at_once_are_all_kept(run):
 
 def test_an_edit_wins_over_one_from_a_clock_that_ran_ahead(run):
     row = {"track_id": "a0", "name": "old", "verdict": "named", "time": datetime(2200, 1, 1, tzinfo=UTC), "edit": "2"}
-    write_rows(run, "names", "ahead", [row])
+    write_rows(run, "names", "22000101T000000.000000-ahead", [row])
     trackmine.name(run, "new", tracks="a0")
     assert column(run) == {"a0": "new"}
 
 
 def test_the_snapshot_of_many_edits_changes_no_answer(run, tmp_path):
-    for index in range(SNAPSHOT_EVERY):
+    for index in range(2, SNAPSHOT_EVERY):
         row = {"track_id": "a0", "name": f"n{index}", "verdict": "named", "time": index, "edit": str(index)}
         pq.write_table(pa.Table.from_pylist([row], NAMES), tmp_path / f"run/names/{index}.parquet")
     trackmine.name(run, "bin", tracks="a1")
-    assert run.edits.snapshot.exists()
-    assert len(run.table("names")) == len(pl.read_parquet(f"{run.root}/names/*.parquet")) == SNAPSHOT_EVERY + 1
+    assert run.log("names").snapshot.exists()
+    assert len(run.table("names")) == len(pl.read_parquet(f"{run.root}/names/*.parquet")) == SNAPSHOT_EVERY - 1
     (tmp_path / f"run/names/{SNAPSHOT_EVERY - 1}.parquet").unlink()
     assert column(run) == {"a0": f"n{SNAPSHOT_EVERY - 2}", "a1": "bin"}
 
@@ -143,6 +221,10 @@ def test_the_snapshot_of_many_edits_changes_no_answer(run, tmp_path):
         ("bin --junk --cluster 0", "takes no name"),
         ("--undo", "no edit to undo"),
         ("--undo --cluster 0", "no choice of tracks"),
+        ("--redo", "no undone edit"),
+        ("Unknown --cluster 0", "have no name"),
+        ("un\u200bknown --cluster 0", "have no name"),
+        ("\u200b\u2800\u3164\ufe0f --cluster 0", "printable"),
         ("\x1b[2J --cluster 0", "printable"),
     ],
 )

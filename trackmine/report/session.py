@@ -20,7 +20,8 @@ from trackmine.report.static import saved_video
 from trackmine.report.suggestions import Suggestion, find_suggestions
 from trackmine.report.thumbnails import CropShelf, placements
 from trackmine.store.embeddings import read_run_embeddings
-from trackmine.store.names import Decision, Verdict, record_with, undo
+from trackmine.store.history import undo
+from trackmine.store.names import Decision, Verdict, record_with
 from trackmine.store.picking import tracks_of_cluster
 from trackmine.store.run import Run
 
@@ -116,7 +117,7 @@ class Session:
         return self._connection.execute(sql, [sequence, frame]).fetchall()[0][0]
 
     def edit(self, request: EditRequest) -> Json:
-        self._run.edits.load_into(self._connection)  # the shell may have made edits meanwhile
+        self._run.refresh(self._connection)  # the shell may have made edits meanwhile
         tracks = set(request.tracks)
         for key in request.groups:
             kind, _, value = key.partition(":")
@@ -135,7 +136,7 @@ class Session:
         return asdict(undo(self._run)) | {"pages": self._pages()}
 
     def _pages(self) -> dict[str, list[Json]]:
-        self._run.edits.load_into(self._connection)
+        self._run.refresh(self._connection)
         self._catalogue.refresh()
         return self._catalogue.groups()
 

@@ -6,6 +6,9 @@ from trackmine.schemas.recordings import Record, Sequence
 
 FORMAT_VERSION = 2
 
+# Mining keeps the embedder that the run began with. `embed` may name another for the table.
+MINING_ROLE, TABLE_ROLE = "embedder", "table_embedder"
+
 
 class ModelVersion(Record):
     id: str
@@ -20,3 +23,9 @@ class Manifest(Record):
     models: dict[str, ModelVersion] = {}
     """By role: oracle, proposer, embedder."""
     sequences: list[Sequence] = []
+
+    @property
+    def embedder_revision(self) -> str | None:
+        """The revision of the model whose vectors the table `embeddings` holds."""
+        model = self.models.get(TABLE_ROLE) or self.models.get(MINING_ROLE)
+        return model.revision if model else None

@@ -107,6 +107,41 @@ NAMES = pa.schema(
     ]
 )
 
+FINDINGS = pa.schema(
+    [
+        *_TRACK,
+        ("label", pa.string()),
+        ("score", pa.float32()),
+        ("model", pa.string()),
+        ("added", pa.bool_()),
+        ("first_frame", pa.int32()),
+        ("last_frame", pa.int32()),
+        ("frame_count", pa.int32()),
+    ]
+)
+
+FOUND_BOXES = pa.schema([*_TRACK, ("frame", pa.int32()), *_BOX, ("measured", pa.bool_()), ("score", pa.float32())])
+
+CORRECTIONS = pa.schema(
+    [
+        *OBSERVATIONS,
+        ("action", pa.string()),
+        ("fingerprint", pa.string()),
+        ("frame_time", pa.float64()),
+        ("last_frame", pa.int32()),
+        ("end_time", pa.float64()),
+        ("label", pa.string()),
+        ("score", pa.float32()),
+        ("crop", pa.binary()),
+        ("context", pa.binary()),
+        ("representative", pa.bool_()),
+        ("embedding", pa.list_(pa.float32())),
+        ("embedder", pa.string()),
+        ("time", _UTC),
+        ("edit", pa.string()),
+    ]
+)
+
 # What `detect` writes. `file` is the image's name, and null for a video.
 DETECTIONS = pa.schema([*_FRAME, *DETECTION, ("file", pa.string())])
 
@@ -120,4 +155,18 @@ MINED_TABLES = {
     "sequences": SEQUENCES,
     "tracks": TRACKS,
 }
-TABLES = {**MINED_TABLES, "clusters": CLUSTERS, "names": NAMES}
+FINDING_TABLES = {"findings": FINDINGS, "found_boxes": FOUND_BOXES}
+LOGS = {"names": NAMES, "corrections": CORRECTIONS}
+TABLES = {**MINED_TABLES, "clusters": CLUSTERS, **FINDING_TABLES, **LOGS}
+
+# Those that findings and corrections add to.
+TRACK_TABLES = ("tracks", "observations", "crops", "embeddings")
+
+ADDED_IN_VERSION_2 = {
+    "frames": ("stamp",),
+    "crops": ("context",),
+    "clusters": ("suggested_name", "suggestion_score", "background"),
+}
+
+# In the metadata of a file of `embeddings`: the revision of the model that made it, unless that is mining's own.
+EMBEDDER_STAMP = b"trackmine.embedder"

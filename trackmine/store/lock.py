@@ -18,6 +18,22 @@ def mining_lock(run: Run) -> AbstractContextManager[Callable[[], None]]:
 
 
 @contextmanager
+def editing_lock(run: Run) -> Iterator[None]:
+    """Wait for the turn to save an edit, so that what it was checked against still holds when it is written."""
+    lock = run.work / "editing.lock"
+    if lock.is_local:
+        with FileLock(lock.path):
+            yield
+        return
+    while not (lease := Lease(lock)).acquire():
+        pass
+    try:
+        yield
+    finally:
+        lease.release()
+
+
+@contextmanager
 def writing_lock(lock: Location, folder: Location, doing: str) -> Iterator[Callable[[], None]]:
     """Gives a check, which raises if the lock has been lost. Only a lease can be, by a long silence.
 

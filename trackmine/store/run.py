@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,8 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.schemas.manifest import FORMAT_VERSION, Manifest
 from trackmine.schemas.tables import TABLES
-from trackmine.store.edit_log import CATEGORIES_SQL, EditLog
+from trackmine.store.edit_log import EditLog
+from trackmine.store.views import RunViews, tables_version
 
 # Every table holds this zero-row file, so that it can be read, with its columns, at any time.
 EMPTY_FILE = "empty.parquet"
@@ -35,6 +35,8 @@ _DUCKDB_SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "memory_limit": "2GB",
 }
+
+_VIEWS: dict[int, RunViews] = {}  # of each open connection, which can hold no attribute of ours
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,13 @@ class Run:
     def staging(self) -> Location:
         return self.work / "staging"
 
-    @property
-    def edits(self) -> EditLog:
-        return EditLog(self.root / "names", self.work / "names.parquet", self.staging)
+    def log(self, table: str) -> EditLog:
+        """Give the log that holds `names` or `corrections`."""
+        return EditLog(self.root / table, self.work / f"{table}.parquet", self.staging)
+
+    def version(self) -> str:
+        """Give a text that changes with every edit, and whenever tracks are mined or found. It only lists folders."""
+        return f"{self.log('names').latest()} {tables_version(self)}"
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> pa.Table:
         """Answer SQL over the tables, by their names, and the view `categories`. `?` stands for a parameter."""
@@ -90,28 +96,28 @@ class Run:
         return self.query(f"FROM {name}")
 
     @contextmanager
-    def connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """A DuckDB connection with a view of each table, and the names as they stand now."""
+    def connect(self, findings: bool = True, pinned: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Open a DuckDB connection with a view of each table, and the user's edits as they stand now.
+
+        Without `findings` it leaves out what `autolabel` found, but for added tracks that the user has edited.
+        A `pinned` one is for many queries: it holds `clusters`, and `tracks` without its crops, in memory.
+        """
         with (
             tempfile.TemporaryDirectory() as spill,
             duckdb.connect(config={**_DUCKDB_SETTINGS, "temp_directory": spill}) as connection,
         ):
             if not self.root.is_local:
                 connection.register_filesystem(self.root.filesystem)
-            root = glob.escape(self.root.path if self.root.is_local else self.root.uri)
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            for name in TABLES.keys() - {"names"}:
-                try:
-                    files = connection.read_parquet(f"{root}/{name}/*.parquet", hive_partitioning=False)
-                    absent = [field for field in TABLES[name] if field.name not in files.columns]
-                    types = connection.from_arrow(pa.schema(absent).empty_table()).types if absent else []
-                    nulls = [f"NULL::{kind} AS {field.name}" for field, kind in zip(absent, types, strict=True)]
-                    files.project(", ".join(["*", *nulls])).create_view(name)
-                except duckdb.Error as error:
-                    raise TrackmineError(f"{self.root / name} cannot be read: {error}") from None
-            self.edits.load_into(connection)
-            connection.execute(f"CREATE VIEW categories AS {CATEGORIES_SQL}")
-            yield connection
+            _VIEWS[id(connection)] = RunViews(self, connection, findings, pinned)
+            try:
+                yield connection
+            finally:
+                del _VIEWS[id(connection)]
+
+    def refresh(self, connection: duckdb.DuckDBPyConnection) -> list[str] | None:
+        """Bring an open connection up to date, and list the tracks that have changed. None means that any may have."""
+        return views_of(connection).refresh()
 
     @contextmanager
     def table_writer(self, table: str, stem: str, stamps: Stamps | None = None) -> Iterator[pq.ParquetWriter]:
@@ -143,6 +149,11 @@ class Run:
                 with self.table_writer(name, EMPTY_FILE.removesuffix(".parquet")):
                     pass
         return Run(self.root)
+
+
+def views_of(connection: duckdb.DuckDBPyConnection) -> RunViews:
+    """Give the views of a connection that `Run.connect` opened."""
+    return _VIEWS[id(connection)]
 
 
 def select(connection: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[Any] = ()) -> pa.RecordBatchReader:

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trackmine.schemas.manifest import FORMAT_VERSION
-from trackmine.schemas.tables import TABLES
+from trackmine.schemas.tables import ADDED_IN_VERSION_2, TABLES
 from trackmine.store.run import Run, open_run
 
-_WIDENED_IN_VERSION_2 = ("frames", "crops", "clusters")
 _BATCH_ROWS = 4096
 
 
@@ -23,7 +22,7 @@ def upgrade(run: Run) -> Run:
     if run.manifest.format_version == FORMAT_VERSION:
         return run
     logging.getLogger(__name__).info("Upgrading %s to format version %d", run.root, FORMAT_VERSION)
-    for table in _WIDENED_IN_VERSION_2:
+    for table in ADDED_IN_VERSION_2:
         upgrade_table(run, table)
     return run.save_manifest(run.manifest.model_copy(update={"format_version": FORMAT_VERSION}))
 

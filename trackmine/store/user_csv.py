@@ -3,11 +3,14 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
+
+STANDARD_INPUT = Location("standard input")
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 20  # rows; titles and notes may stand above it
@@ -21,13 +24,13 @@ class Row(dict[str, str]):
 
 
 def as_cell(text: str) -> str:
-    """Text for a CSV cell. An apostrophe stops a spreadsheet from running it, and `read_user_csv` takes that off."""
+    """Guard a CSV cell's text with an apostrophe, so that a spreadsheet will not run it."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 def read_user_text(location: Location) -> str:
     try:
-        return location.read_bytes().decode("utf-8-sig")
+        return (sys.stdin.buffer.read() if location is STANDARD_INPUT else location.read_bytes()).decode("utf-8-sig")
     except (FileNotFoundError, IsADirectoryError):
         raise TrackmineError(f"{location}: there is no such file") from None
     except UnicodeDecodeError:
@@ -35,7 +38,7 @@ def read_user_text(location: Location) -> str:
 
 
 def read_user_csv(location: Location, required_columns: Sequence[str]) -> list[Row]:
-    """The rows of a file, as trimmed text. An empty cell is "", and columns are spelt like `track_id`.
+    """Read the rows of a file, as trimmed text. An empty cell is "", and columns are spelt like `track_id`.
 
     The header is the first row that has the required columns, under whichever separator gives one.
     """
