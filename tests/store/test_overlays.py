@@ -108,9 +108,9 @@ def test_each_correction_is_one_edit_that_can_be_undone_and_redone(run):
     states.append(states[-1] | {"car": list(range(8)), tail: list(range(8, 20))})
     edit(run, Trim(tail, 12, 13), *(SetBox(drawn, frame, None) for frame in (3, 4, 5)))
     states.append({track: own for track, own in states[-1].items() if track != drawn} | {tail: [12, 13]})
-    assert rows(run, f"SELECT label, category FROM tracks JOIN categories USING (track_id) WHERE track_id = '{tail}'") == [
-        ("car", "van")
-    ]
+    assert rows(
+        run, f"SELECT label, category FROM tracks JOIN categories USING (track_id) WHERE track_id = '{tail}'"
+    ) == [("car", "van")]
     for state in states[:0:-1]:
         assert extents(run) == state
         trackmine.undo(run)

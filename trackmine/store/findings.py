@@ -97,7 +97,9 @@ def added_tracks(connection: duckdb.DuckDBPyConnection, sequence: str) -> dict[s
         """
     ):
         crops[row["track_id"]].append(TrackCrop.of(row))
-    vectors = {r["track_id"]: r["embedding"] for r in rows(f"FROM stored.embeddings SEMI JOIN {added} USING (track_id)")}
+    vectors = {
+        r["track_id"]: r["embedding"] for r in rows(f"FROM stored.embeddings SEMI JOIN {added} USING (track_id)")
+    }
     return {
         track: Finding(track, row["label"], row["score"], row["model"], boxes[track], crops[track], vectors.get(track))
         for row in labels

@@ -37,16 +37,16 @@ def _mark_latest(run: Run, candidates: str, prefer: Sequence[str], mark: str, ot
 
 
 def _mark(connection: duckdb.DuckDBPyConnection, run: Run, edit: str, mark: str) -> Edit:
-    rows = connection.execute(
-        "SELECT * EXCLUDE (time) FROM names WHERE edit = ? AND verdict NOT IN ('undone', 'redone')", [edit]
+    rows = connection.sql(
+        "SELECT * EXCLUDE (time) FROM names WHERE edit = ? AND verdict NOT IN ('undone', 'redone')", params=[edit]
     ).to_arrow_table()
     connection.register("marked", rows)
     run.log("names").append(connection.sql(f"SELECT * REPLACE ('{mark}' AS verdict) FROM marked").to_arrow_table())
     # The edit's own file counts each object once. Later files repeat its rows for the tracks that took their place.
-    own = connection.execute(
+    own = connection.sql(
         """
         FROM stored.names WHERE edit = ? AND verdict NOT IN ('undone', 'redone') QUALIFY file = min(file) OVER ()
         """,
-        [edit],
+        params=[edit],
     ).to_arrow_table()
     return Edit(len(own["track_id"].unique()), id=edit, summary=describe_edit(own))

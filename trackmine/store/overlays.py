@@ -143,7 +143,9 @@ def replay_corrections(connection: duckdb.DuckDBPyConnection, track_ids: Collect
     """Work out what the corrections make of these tracks, or with None of all, in the schema `corrected`."""
     register_ids(connection, "replayed", track_ids or ())
     chosen = "true" if track_ids is None else "track_id IN (FROM replayed)"
-    connection.execute(f"CREATE OR REPLACE TABLE corrected.standing AS FROM ({STANDING_CORRECTIONS_SQL}) WHERE {chosen}")
+    connection.execute(
+        f"CREATE OR REPLACE TABLE corrected.standing AS FROM ({STANDING_CORRECTIONS_SQL}) WHERE {chosen}"
+    )
     near = in_sequences(connection, "corrected.standing")
     connection.execute(
         f"""

@@ -111,7 +111,9 @@ class RunViews:
 
     def _files(self, table: str) -> str:
         root = self._run.root
-        pattern = duckdb.ConstantExpression(f"{glob.escape(root.path if root.is_local else root.uri)}/{table}/*.parquet")
+        pattern = duckdb.ConstantExpression(
+            f"{glob.escape(root.path if root.is_local else root.uri)}/{table}/*.parquet"
+        )
         if table == "clusters":  # `cluster` writes its one file into a run of either version
             files = f"read_parquet({pattern}, hive_partitioning = false, union_by_name = true)"
             return f"FROM ({_no_rows(table)} UNION ALL BY NAME FROM {files})"
