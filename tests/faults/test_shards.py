@@ -2,7 +2,6 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import permutations
 
 import pytest
@@ -13,7 +12,7 @@ from tests.recordings import panning, write_images, write_video
 from trackmine.files import Location
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.shards import MiningJob, Shard, ShardReport
-from trackmine.sources.prober import Prober
+from trackmine.sources.prober import probe, probing_apart
 from trackmine.sources.source import Unusable
 from trackmine.sources.video.probe import describe_video
 from trackmine.store.work import Work
@@ -47,10 +46,10 @@ def test_local_picture_that_crashes_the_decoder_costs_that_frame_alone(tmp_path)
 def test_a_crash_while_planning_costs_one_file_on_a_system_that_cannot_fork(clip, tmp_path, monkeypatch):
     for name, value in sabotage(CRASH_DECODER="1").items():
         monkeypatch.setenv(name, value)
-    with closing(Prober(may_fork=False)) as prober:
+    with probing_apart(may_fork=False):
         with pytest.raises(Unusable, match="crashed the decoder"):
-            prober.call(describe_video, Location.of(shutil.copy(clip, tmp_path / "crashes_at_once.mp4")))
-        assert prober.call(describe_video, Location.of(clip)).expected_frames == FRAMES
+            probe(describe_video, Location.of(shutil.copy(clip, tmp_path / "crashes_at_once.mp4")))
+        assert probe(describe_video, Location.of(clip)).expected_frames == FRAMES
 
 
 def test_local_shard_mined_twice_at_once_is_stored_once(clip, expected, mined):

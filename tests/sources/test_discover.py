@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -12,7 +13,7 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.settings.sources import SourceSettings
-from trackmine.sources.discover import find_sequences
+from trackmine.sources.discover import count_passed_over, find_sequences, survey_inputs
 
 
 def clip(path, seed=0):
@@ -82,6 +83,35 @@ def test_images_named_by_a_pattern_or_by_the_shell_are_one_sequence(tmp_path):
     assert len(frames_of(only(tmp_path / "day_?.png"))) == 10
     assert only(*tmp_path.iterdir()) == only(tmp_path)
     assert only(tmp_path / "day_3.png").name == "day_3"
+
+
+def test_two_patterns_in_one_folder_are_two_sequences(tmp_path):
+    for camera in (1, 2):
+        write_images(tmp_path / "d", panning(3, seed=camera), f"cam{camera}_{{:03d}}.png")
+    sequences, _ = find(tmp_path / "d/cam1_*.png", tmp_path / "d/cam2_*.png")
+    assert [(sequence.name, len(frames_of(sequence))) for sequence in sequences] == [("d_cam1", 3), ("d_cam2", 3)]
+
+
+def test_a_video_is_found_under_any_suffix_and_other_files_are_counted(tmp_path):
+    for seed, name in enumerate(["a.insv", "b", "c.mp4", "c.lrv"]):
+        clip(tmp_path / "new.mp4", seed).rename(tmp_path / name)
+    for name in ("1.txt", "2.txt", "scan.bin", "d.insv"):
+        (tmp_path / name).write_bytes(np.random.default_rng(0).bytes(5000))
+    for given in (tmp_path, tmp_path / "*"):
+        survey = survey_inputs([str(given)], SourceSettings())
+        assert (sorted(sequence.name for sequence in survey.sequences), survey.problems) == (["a", "b", "c"], [])
+        assert count_passed_over(survey.passed_over) == "2 .txt files, 1 .bin file, 1 .insv file, 1 thumbnail"
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
+def test_an_archive_is_called_an_archive(tmp_path, kind):
+    write_video(tmp_path / "inside/a.ts", panning(9))
+    archive = Path(shutil.make_archive(tmp_path / "downloads/drive", kind, tmp_path / "inside"))
+    for given in (archive, archive.parent, shutil.copy(archive, tmp_path / "renamed.mp4")):
+        with pytest.raises(TrackmineError, match="is an archive: unpack it"):
+            find(given)
+    survey = survey_inputs([str(clip(archive.parent / "b.mp4").parent)], SourceSettings())
+    assert (count_passed_over(survey.passed_over), survey.problems) == (f"1 archive ({archive.name})", [])
 
 
 def test_one_name_twice_is_two_sequences_and_one_content_twice_is_one(tmp_path):

@@ -38,13 +38,84 @@ def test_names_sort_by_their_numbers(numbers, prefix):
     assert sorted(names, key=natural_key) == [f"{prefix}{number}.png" for number in sorted(numbers)]
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif"])
-@pytest.mark.parametrize("colour", [False, True])
-@pytest.mark.parametrize("bits", [8, 12, 16])
-def test_grey_and_deep_images_keep_their_brightness(tmp_path, name, colour, bits):
-    picture = PICTURES[0] if colour else PICTURES[0][..., 0]
-    write_images(tmp_path, [picture if bits == 8 else picture.astype(np.uint16) << (bits - 8)], name)
-    assert difference(pixels(frames_of(only(tmp_path / name))[0]), np.atleast_3d(picture)) < 1
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["9.5", "9.75", "10", "10.05", "10.125", "10.5"],
+        ["cam_1403.9", "cam_1403.95", "cam_1404.0", "cam_1404.05"],
+        ["take1.2", "take1.9", "take1.10", "take1.11"],
+        ["2024.1.9", "2024.1.11", "2024.2.1"],
+    ],
+    ids=["decimals", "timestamps", "counter", "dates"],
+)
+def test_decimal_timestamps_sort_as_numbers_and_counters_do_not(tmp_path, names):
+    for name, picture in zip(names, PICTURES, strict=False):
+        write_images(tmp_path, [picture], f"{name}.png")
+    assert [frame.locator for frame in frames_of(only(tmp_path))] == [f"{name}.png" for name in names]
+
+
+def save_pages(path, pictures, **options):
+    first, *others = map(Image.fromarray, pictures)
+    first.save(path, save_all=True, append_images=others, **options)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.tif", {}), ("a.png", {}), ("a.webp", {"lossless": True}), ("a.avif", {"quality": 95})]
+)
+def test_every_page_of_a_file_is_a_frame(tmp_path, name, options):
+    sequence = only(save_pages(tmp_path / name, PICTURES[:30:5], **options))
+    assert only(tmp_path) == sequence
+    frames, problems = through_spans(sequence, 0.2)
+    assert ([frame.number for frame in frames], problems) == (list(range(6)), [])
+    assert difference(np.array([pixels(frame) for frame in frames]), PICTURES[:30:5]) < 6
+    assert difference(pixels(next(fetch_frames(sequence, [frames[4].locator]))), PICTURES[20]) < 6
+
+
+def test_a_stack_among_many_frames_is_a_sequence_of_its_own(tmp_path):
+    write_images(tmp_path, PICTURES, "{}.tif")
+    save_pages(tmp_path / "7 more.tif", panning(3, seed=1))
+    assert [(each.name, len(frames_of(each))) for each in find(tmp_path)[0]] == [(tmp_path.name, 40), ("7 more", 3)]
+
+
+def test_a_preview_inside_a_tiff_is_no_frame(tmp_path):
+    preview = Image.fromarray(PICTURES[0][::4, ::4])
+    preview.encoderinfo = {"tiffinfo": {254: 1}}
+    Image.fromarray(PICTURES[0]).save(tmp_path / "a.tif", save_all=True, append_images=[preview])
+    assert [frame.width for frame in frames_of(only(tmp_path))] == [96]
+
+
+def test_a_stack_that_is_cut_short_keeps_its_first_pages_and_says_so(tmp_path):
+    path = save_pages(tmp_path / "a.tif", PICTURES[:6])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    frames, problems = through_spans(only(path), 1)
+    assert len(frames) == 4 and "page 5" in problems[0].cause
+
+
+def test_avif_frames_are_read_among_others(tmp_path):
+    for index, ending in enumerate(["jpg", "avif", "AVIF"]):
+        Image.fromarray(PICTURES[9 * index]).save(tmp_path / f"IMG_{index}.{ending}", quality=95)
+    assert difference(np.array([pixels(frame) for frame in frames_of(only(tmp_path))]), PICTURES[:27:9]) < 6
+
+
+@pytest.mark.parametrize(
+    ("folder", "count", "size"),
+    [
+        ("heic-tiled", 1, (1536, 652)),
+        ("heic-and-jpeg", 4, (320, 136)),
+        ("tiff-stack", 6, (320, 136)),
+        ("masks-beside", 4, (320, 136)),
+        ("mjpeg", 6, (320, 136)),
+        ("thermal-16-bit", 4, (320, 136)),
+        ("float-celsius", 1, (160, 68)),
+    ],
+)
+def test_real_odd_files_are_read_whole_and_with_full_contrast(data, folder, count, size):
+    frames = frames_of(only(data / "odd-inputs" / folder))
+    assert [(frame.width, frame.height) for frame in frames] == [size] * count
+    assert all(np.ptp(pixels(frame)) > 200 for frame in frames)
+    if count == 1:
+        assert pixels(frames_of(only(*(data / "odd-inputs" / folder).iterdir()))[0]).shape[1::-1] == size
 
 
 def test_an_exif_rotation_is_applied(tmp_path):

@@ -43,6 +43,9 @@ FORMATS = {
     "bare.m2v": MPEG2,
     "h264.flv": {},
     "wmv2.wmv": {"codec": "wmv2", "options": {"b": "2M"}},
+    "wmv2.asf": {"codec": "wmv2", "options": {"b": "2M"}},
+    "mpeg2.mxf": MPEG2,
+    "bare.mjpeg": {"codec": "mjpeg", "pixels": "yuvj420p"},
 }
 
 
@@ -66,7 +69,7 @@ def assert_spans_see_one_straight_decode(path, seconds):
 def test_tiny_spans_see_one_straight_decode(tmp_path, name):
     path = write_video(tmp_path / name, PICTURES, fps=25, **FORMATS[name])
     assert assert_spans_see_one_straight_decode(path, 0.17) == [index / 25 for index in range(75)]
-    assert only(path).duration == pytest.approx(3, abs=0.1)
+    assert only(tmp_path).duration == pytest.approx(3, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +166,7 @@ def test_a_span_reads_only_its_part_of_the_file(tmp_path, monkeypatch, name):
     assert 0 < sum(map(len, read)) < path.stat().st_size / 4
 
 
-@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.avi"])
+@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.avi", "cut.flv"])
 def test_a_truncated_video_is_named_and_its_start_is_kept(tmp_path, name):
     muxer = {"movflags": "faststart"} if name == "cut.mp4" else None
     path = write_video(tmp_path / name, PICTURES, muxer=muxer, options={"qp": "5"})
@@ -204,6 +207,21 @@ def test_frames_lost_to_noise_anywhere_are_never_lost_silently(tmp_path, name):
         path.write_bytes(whole[:place] + noise.randbytes(1000) + whole[place + 1000 :])
         frames, problems = through_spans(only(path), 1)
         assert problems or len(frames) == 75
+
+
+@pytest.mark.parametrize("name", ["open-gop.ts", "mpeg2.mpg", "h264.flv", "wmv2.wmv", "live.webm", "fragments.mp4"])
+def test_frames_missing_from_a_steady_rate_are_counted_where_no_length_is_stated(tmp_path, name):
+    kept = [*range(32), *range(48, 75)]
+    times, pictures = [index / 25 for index in kept], [PICTURES[index] for index in kept]
+    whole = write_video(tmp_path / name, PICTURES, fps=25, **FORMATS[name])
+    if name == "mpeg2.mpg":  # its encoder takes no other times, so packs are cut out
+        content = whole.read_bytes()
+        whole.write_bytes(content[: 2048 * 10] + content[2048 * 20 :])
+    else:
+        write_video(whole, pictures, fps=25, times=times, **FORMATS[name])
+    frames, problems = through_spans(only(whole), 1)
+    assert any(problem.cause.startswith("lacks" if name == "mpeg2.mpg" else "lacks 16 frames") for problem in problems)
+    assert name == "mpeg2.mpg" or len(frames) == 59
 
 
 def test_video_past_the_limits_is_refused(tmp_path):

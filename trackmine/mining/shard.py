@@ -23,10 +23,10 @@ from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import Crop, FrameRecord, Keyframe, MiningJob, Shard, ShardReport, ShardResult, Tracklet
 from trackmine.schemas.tracks import Track
-from trackmine.sources.images.decoding import tried_apart
-from trackmine.sources.prober import Prober
+from trackmine.sources.prober import probing_apart
 from trackmine.sources.read import read_span
 from trackmine.sources.source import Frame
+from trackmine.sources.spans import checksum_span
 from trackmine.tracking.background import find_bonnet, height_zones
 from trackmine.tracking.detections import usable
 from trackmine.tracking.positions import trajectory
@@ -51,11 +51,14 @@ class MiningWorker:
         """Give the shard's packed result, and its report."""
         stopwatch = Stopwatch(progress)
         miner = ShardMiner(shard, self, stopwatch)
-        with stopwatch.stage("tracking"), tried_apart(Prober(may_fork=False)) if shard.crashed else nullcontext():
+        with stopwatch.stage("tracking"), probing_apart(may_fork=False) if shard.crashed else nullcontext():
+            checksums = checksum_span(shard.sequence, shard.span)
             result = miner.mine()
             packed = result.pack()
         frames, seconds = len(result.frames), stopwatch.seconds
-        return packed, ShardReport(frames=frames, size=len(packed), seconds=seconds, problems=miner.problems)
+        return packed, ShardReport(
+            frames=frames, size=len(packed), seconds=seconds, problems=miner.problems, checksums=checksums
+        )
 
     def note_flicker(self, sequence: str, seconds: float) -> None:
         """Tell the user, once for each sequence."""

@@ -46,6 +46,8 @@ class Sequence(Record):
     """For progress only: a video's true count is known once it is decoded."""
     slowdown: float = 1.0
     """How many times slower than video a time-lapse runs. Every setting in seconds is stretched by it."""
+    opening: tuple[str, ...] = ()
+    """Digests of its first frames, by which it is found again when it has both moved and changed."""
     start_time: datetime | None = None
     calibration: Calibration | None = None
     partner: "Sequence | None" = None
@@ -71,9 +73,22 @@ class Span(Record):
     expected_frames: int
     digest: str
     """Hex digits that follow the bounds and the content that the span reads. They name its shard."""
+    sampled_digest: str | None = None
+    """What samples of the files gave when it was last planned, where a full read decided on another `digest`."""
+    stamp: str | None = None
+    """Follows the modification times or ETags of its files. When it changes, they are read again and compared."""
 
     def owns(self, time: float) -> bool:
         return self.start <= time and (self.end is None or time < self.end)
+
+
+class Checksums(Record):
+    """All that a span reads, in full."""
+
+    frames: dict[float, str]
+    """Of each frame's stored bytes, by its time."""
+    rest: str
+    """A digest of whatever else shapes those frames, such as their names, partners and poses."""
 
 
 class Problem(Record):

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field
 
 from trackmine.schemas.arrays import Array
 from trackmine.schemas.manifest import ModelVersion
-from trackmine.schemas.recordings import Problem, Record, Sequence, Span
+from trackmine.schemas.recordings import Checksums, Problem, Record, Sequence, Span
 from trackmine.schemas.settings.execution import WorkerSettings
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Track, stored_as
@@ -127,6 +127,8 @@ class ShardReport(Record):
     problems: list[Problem] = []
     stamps: list[str] = []
     """For each problem, what its file was like, to notice when it is fixed."""
+    checksums: Checksums | None = None
+    """Of what it read, to tell later whether the recording has changed there."""
 
 
 class InputProblem(Record):

@@ -1,11 +1,14 @@
-"""Cheap digests of content."""
+"""Digests and checksums of content."""
 
 import hashlib
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 from trackmine.files import Location
 
 _DIGEST_BYTES = 12
 _PIECE_BYTES = 1 << 16
+_REQUESTS_AT_ONCE = 8
 
 
 def digest(*parts: object) -> str:
@@ -29,3 +32,22 @@ def sample_file(file: Location, pieces: int) -> str:
     starts = [(size - _PIECE_BYTES) * index // (pieces - 1) for index in range(pieces)]
     ends = [start + _PIECE_BYTES for start in starts]
     return digest(size, *filesystem.cat_ranges([path] * pieces, starts, ends, on_error="raise"))
+
+
+def checksum(content: bytes | memoryview) -> str:
+    """Eight hex digits of one frame's bytes."""
+    return f"{zlib.crc32(content):08x}"
+
+
+def checksum_files(files: list[Location]) -> list[str]:
+    """Read each file whole. One that cannot be read has an empty checksum."""
+    with ThreadPoolExecutor(1 if all(file.is_local for file in files[:1]) else _REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(_checksum_file, files))
+
+
+def _checksum_file(file: Location) -> str:
+    try:
+        is_pipe = file.is_local and not file.filesystem.size(file.path)
+        return checksum(b"" if is_pipe else file.read_bytes())
+    except OSError:
+        return ""

@@ -6,24 +6,31 @@ from dataclasses import dataclass
 from glob import has_magic
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.recordings import PassedOver, Problem, Sequence
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.ignore_masks import find_mask, pack_mask, read_mask
-from trackmine.sources.images.decoding import tried_apart
-from trackmine.sources.images.folders import is_frame
+from trackmine.sources.images.folders import find_chosen_frames
 from trackmine.sources.kinds import Found
-from trackmine.sources.listing import is_folder, is_mask, real_path
+from trackmine.sources.listing import entry_of, is_folder, is_frame, is_mask, real_path
+from trackmine.sources.other_files import ARCHIVE, ARCHIVE_CAUSE, OtherFiles
 from trackmine.sources.patterns import expand
-from trackmine.sources.prober import Prober
-from trackmine.sources.registry import kind_for_file, open_source
+from trackmine.sources.prober import probing_apart
+from trackmine.sources.registry import open_source
 from trackmine.sources.source import Unusable, frame_size
 from trackmine.sources.stereo_rig.pairs import join_rigs
 from trackmine.sources.walk import Walk
 
-_WANTED = "give a video, a folder of images, a KITTI drive or split, a RobotCar traversal, or a folder of these"
+_WANTED = (
+    "give a video, a folder of images, a ROS bag, a KITTI drive or split, a RobotCar traversal, or a folder of these"
+)
 _NAMED_PROBLEMS = 5
+_MAX_NAMES = 12  # of one kind of thing that is passed over
+_TIME_LAPSE_STEP = 0.51  # seconds between frames, past which a recording is a time-lapse
+_TRACKED_STEP = 0.2  # seconds that its frames are then taken to be apart
 
 
 @dataclass(frozen=True)
@@ -52,16 +59,19 @@ def survey_inputs(inputs: list[str], settings: SourceSettings, exclude: Location
         _existing(getattr(settings, name), name)
         for name in ("ignore_mask", "camera_models", "stereo_right", "stereo_calibration")
     )
-    with tried_apart(Prober()) as prober:
+    with probing_apart():
         if mask:
             read_mask(mask)
         excluded = {real_path(where) for where in (exclude, mask) if where}
-        walk = Walk(settings, excluded, prober)
+        walk = Walk(settings, excluded)
         found = list(_search(inputs, walk))
         passed_over = list(dict.fromkeys(item for item in found if isinstance(item, PassedOver)))
         right = _right_camera(right_input, walk) if right_input else None
         found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
-        found = [*_problems(found), *(_with_mask(sequence, mask) for sequence in _distinct(_sequences(found)))]
+        found = [
+            *_problems(found),
+            *(_with_mask(_with_slowdown(sequence), mask) for sequence in _distinct(_sequences(found))),
+        ]
         sequences, problems = _sequences(found), _problems(found)
         if unreadable := _unless_any_is_readable(sequences):
             sequences, problems = [], problems + unreadable
@@ -78,13 +88,15 @@ def count_passed_over(passed_over: list[PassedOver]) -> str:
     for item in passed_over:
         counts[item.what] += item.count
         names[item.what] |= dict.fromkeys(item.names)
-    named = {what: f" ({', '.join(each)})" if each else "" for what, each in names.items()}
+    named = {what: f" ({', '.join(each)})" if 0 < len(each) <= _MAX_NAMES else "" for what, each in names.items()}
     return ", ".join(f"{count:,} {what}{'s' * (count != 1)}{named[what]}" for what, count in counts.most_common())
 
 
 def _nothing_to_mine(text: str, passed_over: list[PassedOver]) -> str:
+    archives = [Location(item.uri) / name for item in passed_over if item.what == ARCHIVE for name in item.names]
     only = f", only what is not footage: {count_passed_over(passed_over)}" if passed_over else ""
-    return f"{text} holds nothing to mine{only}; {_WANTED}"
+    named = [f"{archive} {ARCHIVE_CAUSE}" for archive in archives[:_NAMED_PROBLEMS]]
+    return "\n".join([f"{text} holds nothing to mine{only}" + ("" if named else f"; {_WANTED}"), *named])
 
 
 def _existing(text: str | None, setting: str) -> Location | None:
@@ -94,26 +106,29 @@ def _existing(text: str | None, setting: str) -> Location | None:
 
 
 def _search(inputs: list[str], walk: Walk) -> Iterator[Found]:
-    """Images that are named one by one, or by a pattern, make one sequence a folder."""
+    """Search each input. A pattern's images are one sequence a folder, and so are all that are named one by one."""
     matches = {text: _resolve(text, walk) for text in inputs}
-    loose: dict[Location, set[str]] = defaultdict(set)
+    chosen: dict[tuple[Location, str | None], set[str]] = defaultdict(set)
     for text, places in matches.items():
-        holds_something = False
+        is_pattern, found, holds_frames = places != [Location.of(text)], list[Found](), False
+        rest = defaultdict(list)
         for where in places:
             if is_folder(where):
-                for found in walk.folder(where):
-                    holds_something = True
-                    yield found
-                continue
-            holds_something = True
-            if is_frame(where.name) and real_path(where) not in walk.excluded:
-                loose[where.parent].add(where.name)
-            elif not (is_frame(where.name) or is_mask(where.name)):
-                yield from walk.file(where)
-        if not holds_something:
-            raise TrackmineError(_nothing_to_mine(text, []))
-    for folder, names in loose.items():
-        yield walk.frames(folder, names)
+                found += walk.folder(where)
+            elif is_frame(where.name) or is_mask(where.name):
+                holds_frames = True
+                if is_frame(where.name) and real_path(where) not in walk.excluded:
+                    chosen[where.parent, text if is_pattern else None].add(where.name)
+            elif is_pattern:
+                rest[where.parent].append(entry_of(where))
+            else:
+                found += walk.file(where)
+        found += [item for folder, entries in rest.items() for item in walk.entries(folder, entries)]
+        if not holds_frames and all(isinstance(item, OtherFiles) for item in found):
+            raise TrackmineError(_nothing_to_mine(text, [item for item in found if isinstance(item, PassedOver)]))
+        yield from found
+    for (folder, _), names in chosen.items():
+        yield from find_chosen_frames(folder, names, walk.settings.fps)
 
 
 def _resolve(text: str, walk: Walk) -> list[Location]:
@@ -125,11 +140,7 @@ def _resolve(text: str, walk: Walk) -> list[Location]:
     while has_magic(where.uri):
         where = where.parent
     outputs = {folder for folder in {match.parent for match in matches} if walk.is_output(folder, within=where)}
-    return [
-        match
-        for match in matches
-        if match.parent not in outputs and (is_frame(match.name) or kind_for_file(match.name) or is_folder(match))
-    ]
+    return [match for match in matches if match.parent not in outputs]
 
 
 def _right_camera(where: Location, walk: Walk) -> Sequence:
@@ -139,6 +150,19 @@ def _right_camera(where: Location, walk: Walk) -> Sequence:
     if len(sequences := _sequences(found)) != 1:
         raise TrackmineError(f"--stereo-right: {where} holds {len(sequences)} recordings; give one video or folder")
     return sequences[0]
+
+
+def _with_slowdown(sequence: Sequence) -> Sequence:
+    """Mark a time-lapse by the usual time between its frames: the mean would also mark bursts between long pauses."""
+    if sequence.expected_frames < 2 or sequence.duration / sequence.expected_frames < _TIME_LAPSE_STEP / 2:
+        return sequence
+    steps = np.diff(open_source(sequence).times())
+    step = float(np.percentile(steps, 50, method="lower")) if len(steps) else 0
+    return (
+        sequence.model_copy(update={"slowdown": round(step / _TRACKED_STEP, 6)})
+        if step > _TIME_LAPSE_STEP
+        else sequence
+    )
 
 
 def _with_mask(sequence: Sequence, fallback: Location | None) -> Found:
@@ -189,6 +213,14 @@ def _named_apart(sequences: list[Sequence]) -> list[Sequence]:
         folders = zip(*(reversed(PurePosixPath(sequence.uri).parts[1:-1]) for sequence in group), strict=False)
         if telling := next((level for level in folders if len(set(level)) > 1), None):
             names |= {s.fingerprint: f"{folder}_{s.name}" for s, folder in zip(group, telling, strict=True)}
+        elif len(group) > 1 and all("only" in sequence.layout for sequence in group):
+            names |= {s.fingerprint: f"{s.name}_{_pattern_name(s)}".rstrip("_") for s in group}
     uses = Counter(name.casefold() for name in names.values())
     names = {key: name if uses[name.casefold()] == 1 else f"{name}_{key[:8]}" for key, name in names.items()}
     return [sequence.model_copy(update={"name": names[sequence.fingerprint]}) for sequence in sequences]
+
+
+def _pattern_name(sequence: Sequence) -> str:
+    """What the names of a pattern's images share, less the digits of their counter: `cam1` of `cam1_0007.png`."""
+    start, end, _ = sequence.layout["only"]
+    return start.rstrip("0123456789").strip(" _-.") or end.lstrip("0123456789").strip(" _-.").partition(".")[0]

@@ -1,6 +1,6 @@
 """What a kind of recording declares, and what looking for one gives."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,6 +34,10 @@ class SourceKind:
     """Whether each frame is an image file of its own, which can fail alone."""
     plain: bool = False
     """Whether it brings no calibration, so that two of its sequences can be the cameras of the user's rig."""
+    realign: Callable[[Sequence, Mapping[str, int]], Sequence] | None = None
+    """Where frames are numbered by their order: gives them back their earlier numbers, which are keyed by locator."""
+    as_before: Callable[[Sequence, Sequence], Sequence | None] | None = None
+    """Given a found and a stored sequence: the stored one, if only the rules for reading its files have changed."""
 
 
 def attempt(where: Location, describe: Callable[[], Found]) -> Found:

@@ -1,89 +1,45 @@
 """Opens files in a child process, so that one which crashes the decoder costs that file alone."""
 
-import os
-import signal
-import subprocess
-import sys
-import warnings
-from collections.abc import Callable
-from multiprocessing.connection import Connection, Pipe
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
+from trackmine.apart import ChildDied, ChildProcess
 from trackmine.files import Location
 from trackmine.sources.source import Unusable
 
-_Answer = TypeVar("_Answer")
-_Stop = Callable[[], int]
-"""Ends a child, and gives its exit code."""
+_Result = TypeVar("_Result")
+_child: ContextVar[ChildProcess | None] = ContextVar("prober", default=None)
 
 
-class Prober:
-    """The child is forked where it may be, since a new interpreter would delay every command. Only Linux allows it."""
-
-    def __init__(self, may_fork: bool = True) -> None:
-        self._start = _fork if may_fork and sys.platform == "linux" else _spawn
-        self._child: tuple[Connection, _Stop] | None = None
-
-    def call(self, function: Callable[[Location], _Answer], file: Location) -> _Answer:
-        if not self._child:
-            ours, theirs = Pipe()
-            with theirs:
-                self._child = ours, self._start(ours, theirs)
+@contextmanager
+def probing_apart(may_fork: bool = True) -> Iterator[None]:
+    """Within it, `probe` runs in a child. That is forked where it may be, to spare every command a new interpreter."""
+    with closing(ChildProcess(may_fork)) as child:
+        token = _child.set(child)
         try:
-            self._child[0].send((function, file))
-            answer = self._child[0].recv()
-        except (EOFError, OSError):
-            code = self.close()
-            cause = signal.Signals(-code).name if code < 0 else f"status {code}"
-            raise Unusable(file, f"crashed the decoder ({cause}); replace or remove it") from None
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
-
-    def close(self) -> int:
-        """End the child, and give its exit code."""
-        if not self._child:
-            return 0
-        (connection, stop), self._child = self._child, None
-        with connection:
-            return stop()
+            yield
+        finally:
+            _child.reset(token)
 
 
-def _fork(ours: Connection, theirs: Connection) -> _Stop:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the child needs no other thread
-        pid = os.fork()
-    if not pid:
-        ours.close()
-        _serve(theirs)
-
-    def stop() -> int:
-        os.kill(pid, signal.SIGKILL)
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-    return stop
+def is_probing_apart() -> bool:
+    return _child.get() is not None
 
 
-def _spawn(ours: Connection, theirs: Connection) -> _Stop:
-    child = subprocess.Popen([sys.executable, "-P", "-m", __name__, str(theirs.fileno())], pass_fds=[theirs.fileno()])
-
-    def stop() -> int:
-        child.kill()
-        return child.wait()
-
-    return stop
-
-
-def _serve(parent: Connection) -> None:
+def probe(function: Callable[[Location], _Result], file: Location) -> _Result:
+    """Call a function that decodes a file. Within `probing_apart`, a crash makes the file `Unusable`."""
+    if not (child := _child.get()):
+        return function(file)
     try:
-        while True:
-            function, file = parent.recv()
-            try:
-                parent.send(function(file))
-            except Exception as error:
-                parent.send(error)
-    finally:
-        os._exit(1)  # without running any of the parent's clean-up
+        return child.call(_in_child, function, file)
+    except ChildDied as cause:
+        if str(cause) == "SIGKILL":
+            raise Unusable(file, "was not read: its decoder was killed, most likely for lack of memory") from None
+        raise Unusable(file, f"crashed the decoder ({cause}); converting it with another program may help") from None
 
 
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+def _in_child(function: Callable[[Location], _Result], file: Location) -> _Result:
+    _child.set(None)  # a fork inherits it
+    return function(file)

@@ -14,7 +14,7 @@ from trackmine.sources.spans import reach
 
 def read_span(sequence: Sequence, span: Span) -> Iterator[Frame | Problem]:
     """The frames that a span owns and those within its overlap, in order. Neighbours may yield the same problem."""
-    return _read(sequence, *reach(span.start, span.end, span.overlap))
+    return _read(sequence, *reach(span))
 
 
 def read_sequence(sequence: Sequence) -> Iterator[Frame | Problem]:

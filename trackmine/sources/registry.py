@@ -2,6 +2,7 @@
 
 from trackmine.schemas.recordings import Sequence
 from trackmine.sources.images import folders
+from trackmine.sources.images.stacks import Stack
 from trackmine.sources.kinds import SourceKind
 from trackmine.sources.kitti import drives
 from trackmine.sources.robotcar import traversals
@@ -15,8 +16,16 @@ KINDS = {
     "kitti-raw": SourceKind(drives.open_kitti, drives.find_drive, file_per_frame=True),
     "kitti-tracking": SourceKind(drives.open_kitti, drives.find_tracking_sequence, file_per_frame=True),
     "robotcar": SourceKind(traversals.open_robotcar, traversals.find_traversal, file_per_frame=True),
-    "images": SourceKind(folders.open_folder, folders.find_frames, file_per_frame=True, plain=True),
+    "images": SourceKind(
+        folders.open_folder,
+        folders.find_frames,
+        file_per_frame=True,
+        plain=True,
+        realign=folders.realign,
+        as_before=folders.as_before,
+    ),
     "image": SourceKind(folders.open_image, file_per_frame=True, plain=True),
+    "stack": SourceKind(Stack, plain=True),
     "video": SourceKind(Video, in_file=probe.find_video, endings=probe.ENDINGS, plain=True),
 }
 

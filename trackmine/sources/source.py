@@ -1,5 +1,6 @@
 """What every kind of recording gives: frames, the protocol that reads them, and the fault of an unusable file."""
 
+import errno
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.schemas.recordings import Problem
+from trackmine.schemas.recordings import Checksums, Problem
 
 MAX_PIXELS = 80_000_000  # over twice 8K video, and a 64-megapixel photograph
 MAX_SIDE = 16_384
@@ -25,6 +26,11 @@ class Unusable(TrackmineError):
 
     def __str__(self) -> str:
         return f"{self.problem.uri}: {self.problem.cause}"
+
+
+def is_exhaustion(error: BaseException) -> bool:
+    """Whether the machine ran out of memory or file handles, for which no file is to blame."""
+    return isinstance(error, MemoryError) or getattr(error, "errno", None) in (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 
 def check_size(file: Location, width: int, height: int) -> None:
@@ -82,8 +88,20 @@ class Source(Protocol):
     def count(self, start: float, stop: float) -> int:
         """How many frames to expect. 0 only when there is known to be none."""
 
+    def times(self) -> list[float]:
+        """List every frame's time, in order. It is asked only of a recording with few frames for its length."""
+
+    def identify(self) -> str:
+        """Take the recording's fingerprint, as it is now."""
+
     def content(self, start: float, stop: float) -> str:
-        """A digest of all that `frames` would read."""
+        """Digest, from cheap samples, what `frames` would read. It may follow more than the range."""
+
+    def stamp(self, start: float, stop: float) -> str:
+        """Digest what storage knows of the range's files: their modification times or ETags."""
+
+    def checksums(self, start: float, stop: float) -> Checksums:
+        """Read all that `frames` would read, and nothing else, without decoding it."""
 
 
 def frame_size(source: Source, where: Location) -> Size:
@@ -93,5 +111,5 @@ def frame_size(source: Source, where: Location) -> Size:
         if isinstance(item, Frame):
             return item.width, item.height
         first = first or item
-    example = f": {Location(first.uri).name} {first.cause}" if first else "; replace or remove it"
+    example = f": {Location(first.uri).name} {first.cause}" if first else ""
     raise Unusable(where, f"has no frame that can be read{example}")

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from trackmine.files import Location
+from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.sources import SourceSettings
-from trackmine.sources.images import folders as images
-from trackmine.sources.kinds import Found, SourceKind, attempt, attempt_each
+from trackmine.sources.kinds import Found, SourceKind, attempt_each
 from trackmine.sources.listing import Entry, list_folder, natural_key, real_path
-from trackmine.sources.prober import Prober
+from trackmine.sources.other_files import ARCHIVE_CAUSE, is_archive, sort_other_files
+from trackmine.sources.prober import probe
 from trackmine.sources.registry import KINDS, kind_for_file
 from trackmine.sources.source import Unusable
 
@@ -22,7 +23,6 @@ class Walk:
     settings: SourceSettings
     excluded: set[str]
     """The real paths of the output folder and of the ignore mask, which are not recordings."""
-    prober: Prober
     _open: set[str] = field(default_factory=set)
 
     def folder(self, folder: Location) -> Iterator[Found]:
@@ -38,15 +38,21 @@ class Walk:
 
     def file(self, file: Location) -> list[Found]:
         """What a file holds. One whose name no kind claims is tried as a video."""
-        return self._describe(file, kind_for_file(file.name) or KINDS["video"])
+        kind = kind_for_file(file.name)
+        return attempt_each(file, lambda: self._describe(file, kind or KINDS["video"]))
 
-    def frames(self, folder: Location, names: set[str]) -> Found:
-        """Some of a folder's images, as one sequence."""
-        if len(names) == 1:
-            file = folder / min(names)
-            return attempt(file, lambda: images.describe_image(file, self.settings.fps))
-        files = images.frame_files(list_folder(folder))
-        return attempt(folder, lambda: images.describe_folder(folder, files, names, self.settings.fps))
+    def entries(self, folder: Location, entries: list[Entry]) -> Iterator[Found]:
+        """What some of a folder's entries hold. Files that are no recording are counted, and are no problem."""
+        others, has_recordings = [], False
+        for entry in sorted(entries, key=lambda entry: natural_key(entry.name)):
+            if entry.is_folder:
+                yield from self.folder(folder / entry.name)
+            elif kind_for_file(entry.name):
+                has_recordings = True
+                yield from self.file(folder / entry.name)
+            else:
+                others.append(entry)
+        yield from sort_other_files(folder, others, self.file, has_recordings)
 
     def is_output(self, where: Location, within: Location) -> bool:
         """Whether it lies in a run, looking no higher than a folder."""
@@ -65,16 +71,14 @@ class Walk:
                 if claim.names is None:
                     return
                 entries = [entry for entry in entries if entry.name not in claim.names]
-        for entry in sorted(entries, key=lambda entry: natural_key(entry.name)):
-            if entry.is_folder:
-                yield from self.folder(folder / entry.name)
-            elif kind_for_file(entry.name):
-                yield from self.file(folder / entry.name)
+        yield from self.entries(folder, entries)
 
     def _describe(self, file: Location, kind: SourceKind) -> list[Found]:
         assert kind.in_file
-        describe = partial(kind.in_file, settings=self.settings)
-        return attempt_each(file, lambda: self.prober.call(describe, file))
+        # FFmpeg would find the videos inside some archives, so a video is checked first.
+        if kind is KINDS["video"] and is_archive(file):
+            return [Problem(uri=file.uri, cause=ARCHIVE_CAUSE)]
+        return probe(partial(kind.in_file, settings=self.settings), file)
 
 
 def _is_run(folder: Location) -> bool:

@@ -1,80 +1,157 @@
-"""Image files as upright 8-bit arrays."""
+"""Image files as upright arrays."""
 
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+import pi_heif
+from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from trackmine.files import Location
-from trackmine.sources.prober import Prober
-from trackmine.sources.source import Size, Unusable, check_size, too_large
+from trackmine.sources.pixel_range import PixelRange, is_deep, robust_range, to_8_bits
+from trackmine.sources.prober import is_probing_apart, probe
+from trackmine.sources.source import Size, Unusable, check_size, is_exhaustion, too_large
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
-_prober: ContextVar[Prober | None] = ContextVar("prober", default=None)
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
 
-
-@contextmanager
-def tried_apart(prober: Prober) -> Iterator[Prober]:
-    """Within it, each picture is first decoded by this prober, and is `Unusable` if that crashes."""
-    token = _prober.set(prober)
-    try:
-        with closing(prober):
-            yield prober
-    finally:
-        _prober.reset(token)
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
+_SUBFILE_TYPE, _PREVIEW_OR_MASK = 254, 0b101  # a TIFF tag, and its bits for a page that is no picture of its own
+_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, KeyError, struct.error, cv2.error)
 
 
-def read_picture(file: Location) -> np.ndarray:
-    """RGB of shape (height, width, 3), or (height, width) for a grey file."""
-    image = open_picture(file)
-    if image.mode.startswith(("I", "F")):
-        return _to_bytes(np.asarray(image))
-    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+def read_picture(file: Location, pixel_range: PixelRange | None = None) -> np.ndarray:
+    """Read 8-bit RGB of shape (height, width, 3), or (height, width) for a grey file.
+
+    Deep pixels are scaled by the range, or else by the picture's own.
+    """
+    return in_8_bits(read_pixels(file), pixel_range)
+
+
+def in_8_bits(pixels: np.ndarray, pixel_range: PixelRange | None) -> np.ndarray:
+    return to_8_bits(pixels, pixel_range or robust_range([pixels])) if is_deep(pixels) else pixels
+
+
+def read_pixels(file: Location) -> np.ndarray:
+    """Read a picture's values at the depth that they are stored in."""
+    if is_probing_apart():
+        probe(_try_decoding, file)
+    with open_pages(file) as pages:
+        return pages.pixels(None)
 
 
 def open_picture(file: Location) -> Image.Image:
-    """Decoded and turned upright. Its size is checked before any memory is spent on it."""
-    if prober := _prober.get():
-        prober.call(_try_decoding, file)
-    return _decode(file)
+    """Read a picture for Pillow, upright and with its transparency."""
+    if is_probing_apart():
+        probe(_try_decoding, file)
+    with open_pages(file) as pages:
+        return ImageOps.exif_transpose(pages.image) if pages.image else Image.fromarray(read_picture(file))
 
 
 def _try_decoding(file: Location) -> None:
-    _decode(file)
+    read_pixels(file)
 
 
-def _decode(file: Location) -> Image.Image:
-    try:
-        if not file.filesystem.size(file.path):
-            raise UnidentifiedImageError
-        with warnings.catch_warnings(action="ignore"), file.open() as handle:
-            image = Image.open(handle, formats=_FORMATS)
-            check_size(file, *image.size)
-            is_deep_colour = image.mode == "RGB" and any(";16" in str(tile.args) for tile in image.tile)
+class Pages:
+    """The pictures in one open file. A size is checked before any memory is spent on it."""
+
+    def __init__(self, file: Location, image: Image.Image | None, tiff_pages: list[int]) -> None:
+        self._file, self._tiff_pages, self.image = file, tiff_pages, image
+        self._content: np.ndarray | None = None
+
+    def numbers(self) -> list[int]:
+        """Those of the pages that are frames, and not previews or masks."""
+        if self.image is None or self.image.format == "TIFF":
+            return self._tiff_pages or _tiff_pages(self._file)
+        return [0] if self.image.format == "MPO" else list(range(getattr(self.image, "n_frames", 1)))
+
+    def pixels(self, page: int | None) -> np.ndarray:
+        """Of a page, or of the file's main picture."""
+        with _naming_faults(self._file):
+            if (image := self.image) is None:
+                return self._through_opencv(page or 0)
+            if page is not None:
+                image.seek(page)
+            check_size(self._file, *image.size)
+            if _is_deep_colour(image):  # Pillow would keep only the high bytes
+                return self._through_opencv(page or 0)
             image.load()
-            ImageOps.exif_transpose(image, in_place=True)
+            upright = ImageOps.exif_transpose(image) if image.getexif().get(0x0112, 1) != 1 else image
+            is_plain = upright.mode in ("L", "RGB") or upright.mode.startswith(("I", "F"))
+            return np.asarray(upright if is_plain else upright.convert("RGB"))
+
+    def _through_opencv(self, page: int) -> np.ndarray:
+        if self._content is None:
+            self._content = np.frombuffer(self._file.read_bytes(), np.uint8)
+        flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+        _, pictures = cv2.imdecodemulti(self._content, flags, None, (page, page + 1))
+        if not pictures:
+            raise ValueError("its pixels cannot be decoded")
+        return pictures[0] if pictures[0].ndim == 2 else np.ascontiguousarray(pictures[0][..., 2::-1])
+
+
+@contextmanager
+def open_pages(file: Location) -> Iterator[Pages]:
+    with _naming_faults(file):
+        if not file.filesystem.size(file.path):
+            raise Unusable(file, "is empty")
+        with file.open() as handle:
+            try:
+                image, tiff_pages = Image.open(handle, formats=_FORMATS), []
+            except UnidentifiedImageError:  # Pillow has no mode for float colour or for doubles
+                image, tiff_pages = None, _tiff_pages(file)
+                if not tiff_pages:
+                    raise
+            yield Pages(file, image, tiff_pages)
+
+
+@contextmanager
+def _naming_faults(file: Location) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except Image.DecompressionBombError:
         raise too_large(file, "this size") from None
     except UnidentifiedImageError:
-        raise Unusable(file, "is empty or is not an image; replace or remove it") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise Unusable(file, f"cannot be read as an image ({error}); replace or remove it") from None
-    if is_deep_colour and np.asarray(image).max() < 64:
-        # Pillow keeps only the high bytes, which here hold too little of the picture.
-        values = cv2.imdecode(np.frombuffer(file.read_bytes(), np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-        return image if values is None else Image.fromarray(_to_bytes(values)[..., ::-1])
-    return image
+        raise Unusable(file, "is not an image in a format that trackmine reads, or its header is damaged") from None
+    except _FAULTS as error:
+        if is_exhaustion(error):
+            raise
+        if isinstance(error, OSError) and error.strerror:
+            raise Unusable(file, f"cannot be read: {error.strerror}") from None
+        raise Unusable(file, f"cannot be read as an image ({str(error).strip()})") from None
 
 
-def _to_bytes(values: np.ndarray) -> np.ndarray:
-    """Cameras store 10, 12 or 14 bits in a 16-bit file, which would be nearly black at its nominal scale."""
-    brightest = float(values.max())
-    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if brightest < 2**bits), brightest)
-    return cv2.convertScaleAbs(values.astype(np.float32), alpha=255 / white)
+def _is_deep_colour(image: Image.Image) -> bool:
+    if not image.mode.startswith("RGB"):
+        return False
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        return max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (8,))) > 8
+    tiles = getattr(image, "tile", ())
+    return any(";16B" in str(tile.args) or (tile.codec_name == "ppm" and tile.args[1] > 255) for tile in tiles)
+
+
+def _tiff_pages(file: Location) -> list[int]:
+    """List the pages that are frames, from their directories alone. Empty if it is no TIFF."""
+    pages, seen = [], set[int]()
+    with file.open() as handle:
+        header = handle.read(16)
+        if header[:4] not in TiffImagePlugin.PREFIXES:
+            return []
+        directory = TiffImagePlugin.ImageFileDirectory_v2(header if header[2] == 43 else header[:8])
+        while (offset := directory.next) and offset not in seen:
+            handle.seek(offset)
+            directory.load(handle)
+            check_size(
+                file, *(directory.get(tag, 0) for tag in (TiffImagePlugin.IMAGEWIDTH, TiffImagePlugin.IMAGELENGTH))
+            )
+            pages += [] if directory.get(_SUBFILE_TYPE, 0) & _PREVIEW_OR_MASK else [len(seen)]
+            seen.add(offset)
+            if not len(directory):  # the file ends here, and reading this page names that
+                break
+    return pages or [0]
 
 
 def resize(picture: np.ndarray, size: Size) -> np.ndarray:

@@ -1,75 +1,125 @@
 """A plain folder of images, or one image."""
 
+import re
+from collections import Counter
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from functools import partial
 from os.path import commonprefix
+from statistics import median
 from typing import Any
 
+import numpy as np
+
 from trackmine.files import Location
-from trackmine.schemas.recordings import Sequence
+from trackmine.schemas.recordings import PassedOver, Sequence
 from trackmine.schemas.settings.sources import SourceSettings
-from trackmine.sources.images.decoding import read_picture
+from trackmine.sources.images.by_products import THUMBNAIL, family_keys, find_by_products
+from trackmine.sources.images.decoding import read_pixels
+from trackmine.sources.images.stacks import count_pages, describe_stack
 from trackmine.sources.images.stills import Still, Stills
-from trackmine.sources.kinds import Claim, attempt
-from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, is_mask, list_folder, natural_key, real_path, stem, suffix
+from trackmine.sources.kinds import Claim, Found, attempt
+from trackmine.sources.listing import (
+    Entry,
+    entry_of,
+    in_frame_order,
+    is_frame,
+    list_folder,
+    natural_key,
+    real_path,
+    stem,
+    suffix,
+)
+from trackmine.sources.pixel_range import SAMPLED_FRAMES, is_deep, pixel_samples, robust_range, spread
+from trackmine.sources.prober import probe
+from trackmine.sources.source import Unusable
+from trackmine.sources.video.probe import ENDINGS as VIDEO_ENDINGS
 
-
-def is_frame(name: str) -> bool:
-    return suffix(name) in IMAGE_SUFFIXES and not is_mask(name)
-
-
-def frame_files(entries: list[Entry]) -> list[Entry]:
-    """In natural order."""
-    images = [entry for entry in entries if is_frame(entry.name) and not entry.is_folder]
-    return sorted(images, key=lambda entry: natural_key(entry.name))
+_VERSION_1_SUFFIXES = ("jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "ppm", "pgm")
+_PAGED = ("tif", "tiff", "webp", "avif", "heic", "heif", "hif", "png")
+_DEEP = ("png", "tif", "tiff", "ppm", "pgm", "pnm", "pfm")
+_ALL_OPENED = 32  # files: of more, only samples and the large ones are opened to count their pages
+_SAMPLES = 3
 
 
 def find_frames(folder: Location, entries: list[Entry], settings: SourceSettings) -> Claim | None:
-    if not (files := frame_files(entries)):
+    if not (files := _frame_files(entries)):
         return None
     names = {file.name for file in files}
     mask = Location(real_path(Location.of(settings.ignore_mask))) if settings.ignore_mask else None
     chosen = names - {mask.name} if mask and mask.parent.uri == real_path(folder) else names
-    return Claim(
-        [attempt(folder, lambda: describe_folder(folder, files, chosen, settings.fps))] if chosen else [], names
-    )
+    posters = _posters(chosen, entries)
+    passed: list[Found] = [PassedOver(uri=folder.uri, what=THUMBNAIL, count=len(posters))] if posters else []
+    return Claim(_sort_out(folder, files, chosen - posters, settings.fps, whole_folder=True) + passed, names)
 
 
-def describe_folder(folder: Location, files: list[Entry], chosen: set[str], fps: float) -> Sequence:
-    """Of the folder's frame files, those with the chosen names."""
-    layout: dict[str, Any] = {"fps": fps}
-    if len(chosen) < len(files):
-        # The choice is kept as what the names share and the exceptions, which is short for a pattern.
-        start, end = commonprefix(list(chosen)), commonprefix([name[::-1] for name in chosen])[::-1]  # noqa: RUF071
-        others = [file.name for file in files if file.name not in chosen and _fits(file.name, start, end)]
-        layout["only"] = [start, end, others]
-        files = [file for file in files if file.name in chosen]
-    return Sequence(
-        name=folder.name,
-        kind="images",
-        uri=folder.uri,
-        fingerprint=_number(folder, files, fps).identify(),
-        camera="camera",
-        duration=len(files) / fps,
-        expected_frames=len(files),
-        layout=layout,
-    )
+def find_chosen_frames(folder: Location, names: Set[str], fps: float) -> list[Found]:
+    """Describe the images that the user named in one folder."""
+    if len(names) > 1:
+        return _sort_out(folder, _frame_files(list_folder(folder)), names, fps, whole_folder=False)
+    file = folder / min(names)
+    return [attempt(file, lambda: probe(partial(_describe_file, fps=fps), file))]
 
 
 def open_folder(sequence: Sequence) -> Stills:
-    folder = Location(sequence.uri)
-    files = frame_files(list_folder(folder))
-    if "only" in sequence.layout:
-        start, end, others = sequence.layout["only"]
+    folder, layout = Location(sequence.uri), sequence.layout
+    files = [entry for entry in list_folder(folder) if is_frame(entry.name) and not entry.is_folder]
+    if "only" in layout:
+        start, end, others = layout["only"]
         left_out = set(others)
         files = [file for file in files if _fits(file.name, start, end) and file.name not in left_out]
-    return _number(folder, files, sequence.layout["fps"], sequence.fingerprint)
+    if "without" in layout:
+        files = in_frame_order(_without(files, set(layout["without"])))
+    else:  # as format version 1 listed a folder
+        files = sorted((f for f in files if suffix(f.name) in _VERSION_1_SUFFIXES), key=lambda f: natural_key(f.name))
+    return _Folder(folder, files, layout, sequence.fingerprint)
 
 
-def _fits(name: str, start: str, end: str) -> bool:
-    return name.startswith(start) and name.endswith(end)
+def as_before(found: Sequence, before: Sequence) -> Sequence | None:
+    """Keep an unchanged folder as format version 1 read it, where today's rules would choose or order it otherwise."""
+    is_whole = "only" not in before.layout and not found.layout.get("only", [""])[0]
+    if "without" in before.layout or not is_whole or (found.uri, found.kind) != (before.uri, before.kind):
+        return None
+    if open_folder(before).identify() != before.fingerprint:
+        return None
+    note = "keeps the frames that an earlier trackmine chose in it; to choose them anew, `trackmine forget` it first"
+    return before.model_copy(update={"notes": (note,)})
 
 
-def _number(folder: Location, files: list[Entry], fps: float, fingerprint: str = "") -> Stills:
-    return Stills(folder, None, [Still(index, index / fps, file) for index, file in enumerate(files)], fingerprint)
+def realign(sequence: Sequence, earlier: Mapping[str, int]) -> Sequence:
+    """Leave a hole where images were removed, so that later frames keep their earlier numbers and times."""
+    plain = sequence.model_copy(update={"layout": sequence.layout | {"holes": []}})
+    holes, shift = [], 0
+    for place, still in enumerate(open_folder(plain).stills):
+        if (missing := earlier.get(still.left.name, 0) - place - shift) > 0:
+            holes.append([place, missing])
+            shift += missing
+
+    def with_holes(side: Sequence) -> Sequence:
+        if "fps" not in side.layout:
+            return side
+        duration = (side.expected_frames + shift) / side.layout["fps"]
+        return side.model_copy(update={"layout": side.layout | {"holes": holes}, "duration": duration})
+
+    return with_holes(sequence).model_copy(update={"partner": sequence.partner and with_holes(sequence.partner)})
+
+
+def open_image(sequence: Sequence) -> Stills:
+    return _single(Location(sequence.uri), sequence.fingerprint)
+
+
+class _Folder(Stills):
+    def __init__(self, folder: Location, files: list[Entry], layout: dict[str, Any], fingerprint: str = "") -> None:
+        self._fps, holes, number, stills = layout["fps"], dict(layout.get("holes", ())), -1, []
+        for place, file in enumerate(files):
+            number += 1 + holes.get(place, 0)
+            stills.append(Still(number, number / self._fps, file))
+        super().__init__(folder, None, stills, fingerprint, layout.get("pixel_range"))
+
+    def identify(self) -> str:
+        """Holes come from a run's history, and a fingerprint follows only the content."""
+        stills = [Still(place, place / self._fps, still.left) for place, still in enumerate(self.stills)]
+        return Stills(self.left, None, stills).identify()
 
 
 class _Single(Stills):
@@ -77,24 +127,125 @@ class _Single(Stills):
         return "0"  # its name is a part of its path, on which nothing may depend
 
 
-def describe_image(file: Location, fps: float) -> Sequence:
-    read_picture(file)
-    fingerprint = _single(file).identify()
+def _single(file: Location, fingerprint: str = "") -> Stills:
+    stills = [Still(0, 0.0, entry_of(file))] if file.exists() else []
+    return _Single(file.parent, None, stills, fingerprint)
+
+
+def _frame_files(entries: list[Entry]) -> list[Entry]:
+    return in_frame_order(entry for entry in entries if is_frame(entry.name) and not entry.is_folder)
+
+
+def _posters(names: Set[str], entries: list[Entry]) -> set[str]:
+    """The images that are named after a video beside them, as `clip.jpg` and `clip-thumb.jpg` are."""
+    videos = [entry.name for entry in entries if entry.name.lower().endswith(VIDEO_ENDINGS) and not entry.is_folder]
+    titles = {*videos, *map(stem, videos)}
+    ending = re.compile("[-_.](thumb(nail)?|poster|preview|cover)$", re.IGNORECASE)
+    posters = {name for name in names if titles and ending.sub("", stem(name)) in titles}
+    # A phone keeps a short video beside some of its photographs, which are still frames like the others.
+    plain = {family_keys(name)[0] for name in names - posters} if posters else set()
+    return {name for name in posters if family_keys(name)[0] not in plain}
+
+
+def _sort_out(folder: Location, files: list[Entry], chosen: Set[str], fps: float, whole_folder: bool) -> list[Found]:
+    """Split the chosen files into one sequence of frames, the stacks, and what is not footage."""
+    candidates = [file for file in files if file.name in chosen]
+    if not candidates:
+        return []
+    by_products = find_by_products(folder, candidates, whole_folder)
+    footage = _without(candidates, by_products.keys())
+    kept = {file.name for file in footage}
+    counts = Counter(
+        next(by_products[key] for key in family_keys(file.name) if key in by_products)
+        for file in candidates
+        if file.name not in kept
+    )
+    stacks = _stacks(folder, footage)
+    found: list[Found] = [PassedOver(uri=folder.uri, what=what, count=count) for what, count in counts.items()]
+    if frames := kept - set(stacks):
+        describe = partial(_describe_folder, folder, files, frames, sorted(by_products), fps)
+        found.append(attempt(folder, describe))
+    describe_each = partial(probe, partial(describe_stack, fps=fps))
+    return found + [attempt(folder / name, partial(describe_each, folder / name)) for name in stacks]
+
+
+def _without(files: list[Entry], families: Set[str]) -> list[Entry]:
+    return [file for file in files if families.isdisjoint(family_keys(file.name))] if families else files
+
+
+def _stacks(folder: Location, files: list[Entry]) -> list[str]:
+    """The names of the files with several pages."""
+
+    def is_stack(file: Entry) -> bool:
+        with suppress(Unusable):  # mining names it
+            return probe(count_pages, folder / file.name) > 1
+        return False
+
+    files = [file for file in files if suffix(file.name) in _PAGED]
+    if len(files) > _ALL_OPENED and not any(map(is_stack, spread(files, _SAMPLES))):
+        usual = median(file.size for file in files)
+        files = [file for file in files if file.size > 1.5 * usual and suffix(file.name) != "png"]
+    return [file.name for file in files if is_stack(file)]
+
+
+def _describe_folder(
+    folder: Location, files: list[Entry], chosen: Set[str], without: list[str], fps: float
+) -> Sequence:
+    layout: dict[str, Any] = {"fps": fps, "without": without}
+    files = _without(files, set(without))
+    if len(chosen) < len(files):
+        # The choice is kept as what the names share and the exceptions, which is short for a pattern.
+        start, end = commonprefix(list(chosen)), commonprefix([name[::-1] for name in chosen])[::-1]  # noqa: RUF071
+        others = [file.name for file in files if file.name not in chosen and _fits(file.name, start, end)]
+        layout["only"] = [start, end, others]
+    files = in_frame_order(file for file in files if file.name in chosen)
+    if pixel_range := _pixel_range(folder, [file for file in files if suffix(file.name) in _DEEP]):
+        layout["pixel_range"] = pixel_range
+    source = _Folder(folder, files, layout)
+    return Sequence(
+        name=folder.name,
+        kind="images",
+        uri=folder.uri,
+        fingerprint=source.identify(),
+        camera="camera",
+        duration=len(files) / fps,
+        expected_frames=len(files),
+        opening=source.opening(),
+        layout=layout,
+    )
+
+
+def _pixel_range(folder: Location, files: list[Entry]) -> list[float] | None:
+    """The range of the frames of more than 8 bits. None if the first that can be read has no more."""
+    samples = []
+    for file in spread(files, SAMPLED_FRAMES):
+        with suppress(Unusable):
+            if (values := probe(_deep_samples, folder / file.name)) is not None:
+                samples.append(values)
+            elif not samples:
+                return None
+    return list(robust_range(samples)) if samples else None
+
+
+def _deep_samples(file: Location) -> np.ndarray | None:
+    pixels = read_pixels(file)
+    return pixel_samples(pixels) if is_deep(pixels) else None
+
+
+def _fits(name: str, start: str, end: str) -> bool:
+    return name.startswith(start) and name.endswith(end)
+
+
+def _describe_file(file: Location, fps: float) -> Sequence:
+    if count_pages(file) > 1:
+        return describe_stack(file, fps)
+    read_pixels(file)
     return Sequence(
         name=stem(file.name),
         kind="image",
         uri=file.uri,
-        fingerprint=fingerprint,
+        fingerprint=_single(file).identify(),
         camera="camera",
         duration=1 / fps,
         expected_frames=1,
     )
-
-
-def open_image(sequence: Sequence) -> Stills:
-    return _single(Location(sequence.uri), sequence.fingerprint)
-
-
-def _single(file: Location, fingerprint: str = "") -> Stills:
-    stills = [Still(0, 0.0, Entry(file.name, file.filesystem.size(file.path), False))] if file.exists() else []
-    return _Single(file.parent, None, stills, fingerprint)

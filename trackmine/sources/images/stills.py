@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trackmine.files import Location
-from trackmine.schemas.recordings import Problem
-from trackmine.sources.digests import digest, sample_file
+from trackmine.schemas.recordings import Checksums, Problem
+from trackmine.sources.digests import checksum_files, digest, sample_file
 from trackmine.sources.images.decoding import as_grey, as_rgb, read_picture
 from trackmine.sources.listing import Entry, suffix
+from trackmine.sources.pixel_range import PixelRange
 from trackmine.sources.source import Frame, Size, Unusable, changed
 
 _SAMPLED_FRAMES = 5  # of a whole recording; the size of a compressed file stands for the content of the others
@@ -35,9 +36,10 @@ class Stills:
     stills: list[Still]
     fingerprint: str = ""
     """What the recording's fingerprint was when it was found."""
+    pixel_range: PixelRange | None = None
 
     def develop(self, file: Location, is_right: bool) -> np.ndarray:
-        return read_picture(file)
+        return read_picture(file, self.pixel_range)
 
     def pose(self, still: Still) -> np.ndarray | None:
         return None
@@ -80,8 +82,25 @@ class Stills:
         stills = self._between(start, stop)
         return digest(self._sample(stills, 1), self.shaping(stills))
 
+    def stamp(self, start: float, stop: float) -> str:
+        return digest([(still.left.stamp, still.right and still.right.stamp) for still in self._between(start, stop)])
+
+    def checksums(self, start: float, stop: float) -> Checksums:
+        stills = self._between(start, stop)
+        lefts = checksum_files([self.left / still.left.name for still in stills])
+        rights = checksum_files([self.right / still.right.name for still in stills if self.right and still.right])
+        names = [(still.number, self.locator(still), bool(still.right)) for still in stills]
+        frames = {still.time: checksum for still, checksum in zip(stills, lefts, strict=True)}
+        return Checksums(frames=frames, rest=digest(names, rights, self.shaping(stills)))
+
+    def times(self) -> list[float]:
+        return self._times
+
+    def opening(self) -> tuple[str, ...]:
+        """For `Sequence.opening`. There are two, since the first frame may be the one that changed."""
+        return tuple(filter(None, (_sample_frame(self.left / still.left.name) for still in self.stills[:2])))
+
     def identify(self) -> str:
-        """The recording's fingerprint, as it is now."""
         return self._sample(self.stills, _SAMPLED_FRAMES)
 
     def locator(self, still: Still) -> str:
@@ -131,7 +150,7 @@ class Stills:
             return None
         right = self.develop(self.right / still.right.name, is_right=True)
         if right.shape[:2] != left.shape[:2]:
-            raise Unusable(self.right / still.right.name, "differs in size from its left frame; replace or remove it")
+            raise Unusable(self.right / still.right.name, "differs in size from its left frame")
         return partial(_grey_pair, left, right)
 
 

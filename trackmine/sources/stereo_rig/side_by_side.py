@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from trackmine.files import Location
-from trackmine.schemas.recordings import Calibration, Lens, Problem, Sequence
+from trackmine.schemas.recordings import Calibration, Checksums, Lens, Problem, Sequence
 from trackmine.sources.digests import digest
 from trackmine.sources.source import Frame, Size, Source
 from trackmine.sources.stereo_rig.calibration import scaled_camera
@@ -50,6 +50,20 @@ class Rig:
 
     def count(self, start: float, stop: float) -> int:
         return self._left.count(start, stop)
+
+    def times(self) -> list[float]:
+        return self._left.times()
+
+    def identify(self) -> str:
+        return digest(self._left.identify(), self._right.identify())
+
+    def stamp(self, start: float, stop: float) -> str:
+        return digest(self._left.stamp(start, stop), self._right.stamp(start - self._slack, stop + self._slack))
+
+    def checksums(self, start: float, stop: float) -> Checksums:
+        left, right = self._left.checksums(start, stop), self._right.checksums(start - self._slack, stop + self._slack)
+        lens = self._lens and self._lens.model_dump_json()
+        return Checksums(frames=left.frames, rest=digest(left.rest, right.frames, right.rest, lens))
 
     def content(self, start: float, stop: float) -> str:
         right = self._right.content(start - self._slack, stop + self._slack)

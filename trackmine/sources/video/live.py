@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from functools import partial
 
 import av
-import numpy as np
 from av.container import InputContainer
 
 from trackmine.errors import TrackmineError
 from trackmine.schemas.recordings import Problem
-from trackmine.sources.source import MAX_PIXELS, Frame, Size
+from trackmine.sources.source import MAX_PIXELS, Frame
+from trackmine.sources.video.colour import to_rgb
 
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "tcp")
 PATIENCE = 15.0  # seconds of silence after which a stream counts as broken
@@ -134,7 +134,7 @@ class _Receiver(threading.Thread):
         now = time.monotonic()
         self._clock, self._stamp = max(self._clock + step, now), stamp
         frame = Frame(
-            self.received, self._clock - self._start, picture.width, picture.height, "", partial(_rgb, picture)
+            self.received, self._clock - self._start, picture.width, picture.height, "", partial(to_rgb, picture)
         )
         with self._change:
             self._change.wait_for(lambda: not self._held, self._clock - now)
@@ -150,7 +150,3 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.P
         if error.errno != errno.EIO:  # which is FFmpeg's word for a server that closed a stream of no stated length
             raise
         yield None  # drains the decoder
-
-
-def _rgb(picture: av.VideoFrame, size: Size) -> np.ndarray:
-    return picture.to_ndarray(width=size[0], height=size[1], format="rgb24", interpolation="AREA")

@@ -1,5 +1,6 @@
 """Describes a video file as a sequence."""
 
+import math
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -10,18 +11,24 @@ from av.container import InputContainer
 from trackmine.files import Location
 from trackmine.schemas.recordings import Sequence
 from trackmine.schemas.settings.sources import SourceSettings
-from trackmine.sources.digests import sample_file
+from trackmine.sources.digests import checksum, sample_file
 from trackmine.sources.kinds import Found
-from trackmine.sources.listing import stem
-from trackmine.sources.source import MAX_VIDEO_SECONDS, Unusable, check_size
-from trackmine.sources.video.extent import measure_video
-from trackmine.sources.video.stream import Decoded, decode, open_video
+from trackmine.sources.listing import stamp_of, stem
+from trackmine.sources.pixel_range import SAMPLED_FRAMES, robust_range
+from trackmine.sources.source import MAX_VIDEO_SECONDS, Unusable, check_size, is_exhaustion
+from trackmine.sources.video.colour import grey_levels, is_deep_grey, to_rgb
+from trackmine.sources.video.extent import PAUSE, measure_video
+from trackmine.sources.video.packets import frame_times
+from trackmine.sources.video.stream import Decoded, Timeline, decode, open_video
 
 ENDINGS = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mpeg", ".m2v", ".vob"),
     *(".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc"),
+    *(".asf", ".mxf", ".ogv", ".f4v", ".3g2", ".y4m", ".ivf", ".mjpeg", ".mjpg"),
 )
 _SAMPLED_PIECES = 64
+_OPENING_SIZE = (64, 64)
+_STILL_BRANDS = ("heic", "heix", "mif1", "avif", "crx ")  # images in MP4's container, of which FFmpeg gives one tile
 
 
 def find_video(file: Location, settings: SourceSettings) -> list[Found]:
@@ -34,24 +41,45 @@ def identify_video(file: Location) -> str:
 
 def describe_video(file: Location) -> Sequence:
     if not file.filesystem.size(file.path):
-        raise Unusable(file, "is empty; replace or remove it")
+        raise Unusable(file, "is empty")
     try:
-        with open_video(file) as (container, stream):
-            start_time = _creation_time(container)
-            aspect = float(stream.sample_aspect_ratio or 1)
-        timeline, end, frames, fault = measure_video(file)
-        events = decode(file, timeline, -MAX_VIDEO_SECONDS, float("inf"))
-        first = next((event for event in events if isinstance(event, Decoded)), None)
-    except (av.FFmpegError, OSError) as error:
-        cause = f"is not a video, or is damaged or unfinished ({error.strerror or error}); replace or remove it"
+        return _describe(file)
+    except av.FFmpegError as error:
+        if isinstance(error, PermissionError) or is_exhaustion(error):
+            raise Unusable(file, f"cannot be read: {error.strerror}") from None
+        cause = f"is not a video in a format that trackmine reads, or is damaged or unfinished ({error.strerror})"
         raise Unusable(file, cause) from None
-    if first is None:
-        raise Unusable(file, "has no frame that can be decoded; replace or remove it")
+
+
+def _describe(file: Location) -> Sequence:
+    with open_video(file) as (container, stream):
+        start_time, aspect = _creation_time(container), float(stream.sample_aspect_ratio or 1)
+        is_pictures = container.format.name in ("mjpeg", "jpeg_pipe")
+        is_heif = container.metadata.get("major_brand") in _STILL_BRANDS
+    timeline, end, frames, fault, may_pause = measure_video(file)
+    if is_heif or (is_pictures and frames == 1):
+        raise Unusable(file, "is an image under another suffix; give it its own, such as .jpg or .heic")
+    if (first := _first_frame(file, timeline, -MAX_VIDEO_SECONDS)) is None:
+        raise Unusable(file, "has no frame that can be decoded")
     check_size(file, first.picture.width, first.picture.height)
     timeline = replace(timeline, origin=round(first.time / timeline.tick))
     duration = max(end - (first.time if timeline.clock == "pts" else 0), timeline.step)
     if duration > MAX_VIDEO_SECONDS:
         raise Unusable(file, f"lasts {duration / 86400:.0f} days, past the limit of 7; split it")
+    layout = {
+        "timeline": vars(timeline) | {"tick": str(timeline.tick)},
+        "pixel_aspect": aspect,
+        "fault": fault,
+        "mirrored": _is_mirrored(first.picture),
+        "turns": round(first.picture.rotation / 90) % 4,
+    }
+    if may_pause:
+        times = frame_times(file, timeline, stamp_of(file))
+        frames, layout["pauses"] = len(times), bool(np.diff([*times, duration]).max(initial=0) > PAUSE)
+    if is_deep_grey(first.picture):
+        starts = np.linspace(0, duration, SAMPLED_FRAMES, endpoint=False).tolist()
+        samples = filter(None, (_first_frame(file, timeline, start) for start in starts))
+        layout["pixel_range"] = list(robust_range(grey_levels(sample.picture) for sample in samples))
     return Sequence(
         name=stem(file.name),
         kind="video",
@@ -60,14 +88,14 @@ def describe_video(file: Location) -> Sequence:
         camera="camera",
         duration=round(duration, 6),
         expected_frames=frames or max(1, round(duration / timeline.step)),
+        opening=(checksum(to_rgb(first.picture, _OPENING_SIZE).tobytes()),),
         start_time=start_time,
-        layout={
-            "timeline": vars(timeline) | {"tick": str(timeline.tick)},
-            "pixel_aspect": aspect,
-            "fault": fault,
-            "mirrored": _is_mirrored(first.picture),
-        },
+        layout=layout,
     )
+
+
+def _first_frame(file: Location, timeline: Timeline, start: float) -> Decoded | None:
+    return next((event for event in decode(file, timeline, start, math.inf) if isinstance(event, Decoded)), None)
 
 
 def _is_mirrored(picture: av.VideoFrame) -> bool:

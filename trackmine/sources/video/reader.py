@@ -1,17 +1,22 @@
 """A video file as upright frames."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Generator, Iterator
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from trackmine.files import Location
-from trackmine.schemas.recordings import Problem, Sequence
-from trackmine.sources.source import Frame, Size, Unusable, changed, check_size
+from trackmine.schemas.recordings import Checksums, Problem, Sequence
+from trackmine.sources.digests import checksum, digest
+from trackmine.sources.listing import stamp_of
+from trackmine.sources.source import Frame, Size, Unusable, changed, check_size, is_exhaustion
+from trackmine.sources.video.colour import to_rgb
+from trackmine.sources.video.packets import frame_times, needed_packets
 from trackmine.sources.video.probe import identify_video
 from trackmine.sources.video.stream import Damage, Timeline, decode
 
@@ -42,10 +47,12 @@ class Video:
         except Unusable as refusal:
             yield refusal.problem
         except (av.FFmpegError, OSError) as error:
-            yield Problem(uri=self._file.uri, cause=f"cannot be read ({error.strerror or error})")
+            if is_exhaustion(error):
+                raise
+            yield Problem(uri=self._file.uri, cause=f"cannot be read: {error.strerror or error}")
 
     def fetch(self, locators: list[str]) -> Iterator[Frame]:
-        if not self._file.exists() or identify_video(self._file) != self._sequence.fingerprint:
+        if not self._file.exists() or self.identify() != self._sequence.fingerprint:
             raise changed(self._file)
         frames: Iterator[Frame] = iter(())
         frame = None
@@ -60,14 +67,48 @@ class Video:
             yield frame
 
     def count(self, start: float, stop: float) -> int:
-        duration = self._sequence.duration
-        return max(1, round(self._sequence.expected_frames * (min(stop, duration) - max(start, 0)) / duration))
+        """Exact for a video with pauses, and else an estimate."""
+        if self._sequence.layout.get("pauses"):
+            return bisect_left(self._times, stop) - bisect_left(self._times, start)
+        duration, frames = self._sequence.duration, self._sequence.expected_frames
+        if start > duration - min(self._timeline.step, duration / frames) / 2:
+            return 0
+        return max(1, round(frames * (min(stop, duration) - max(start, 0)) / duration))
+
+    def times(self) -> list[float]:
+        return self._times
+
+    def identify(self) -> str:
+        return identify_video(self._file)
 
     def content(self, start: float, stop: float) -> str:
         return self._sequence.fingerprint
 
+    def stamp(self, start: float, stop: float) -> str:
+        return self._stamp
+
+    def checksums(self, start: float, stop: float) -> Checksums:
+        layout = self._sequence.layout
+        try:
+            packets = needed_packets(self._file, self._timeline, self._stamp, start, stop)
+        except (av.FFmpegError, OSError, Unusable):  # reading the frames names the cause
+            return Checksums(frames={}, rest="")
+        # The same packets turned another way are other pictures.
+        shown = repr((layout.get("turns"), layout["mirrored"])).encode()
+        frames = {time: checksum(shown + own) for time, _, own in packets.tolist() if start <= time < stop}
+        fault = layout["fault"] if stop > self._sequence.duration else None
+        return Checksums(frames=frames, rest=digest(packets["checksum"].tobytes(), layout["pixel_aspect"], fault))
+
+    @cached_property
+    def _stamp(self) -> str:
+        return stamp_of(self._file)
+
+    @cached_property
+    def _times(self) -> list[float]:
+        return frame_times(self._file, self._timeline, self._stamp)
+
     def _problem(self, cause: str) -> Problem:
-        return Problem(uri=self._file.uri, cause=f"{cause}; replace it with a whole copy")
+        return Problem(uri=self._file.uri, cause=f"{cause}; the rest is used, and a whole copy would complete it")
 
     def _frame(self, time: float, picture: av.VideoFrame) -> Frame:
         check_size(self._file, picture.width, picture.height)
@@ -75,12 +116,11 @@ class Video:
         width, height, aspect = picture.width, picture.height, self._sequence.layout["pixel_aspect"]
         if turns % 2:
             width, height, aspect = height, width, 1 / aspect
-        read = partial(_upright, picture, self._sequence.layout["mirrored"], turns)
+        read = partial(_upright, picture, self._sequence.layout, turns)
         return Frame(None, time, width, height, repr(time), read, pixel_aspect=aspect)
 
 
-def _upright(picture: av.VideoFrame, mirrored: bool, turns: int, size: Size) -> np.ndarray:
+def _upright(picture: av.VideoFrame, layout: dict[str, Any], turns: int, size: Size) -> np.ndarray:
     """`turns` are quarters, anticlockwise."""
-    width, height = size[::-1] if turns % 2 else size
-    scaled = VideoReformatter().reformat(picture, width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray()
-    return np.rot90(scaled[::-1] if mirrored else scaled, turns).copy()
+    scaled = to_rgb(picture, size[::-1] if turns % 2 else size, layout.get("pixel_range"))
+    return np.rot90(scaled[::-1] if layout["mirrored"] else scaled, turns).copy()

@@ -20,11 +20,14 @@ import av
 from av.container import InputContainer
 
 from trackmine.files import Location
-from trackmine.sources.source import MAX_PIXELS, Unusable, check_size
+from trackmine.sources.source import MAX_PIXELS, Unusable, check_size, is_exhaustion
 
 # Only containers that hold their own frames: a playlist could make FFmpeg open other files, or the network.
-_CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,ivf,obu,mxf,ogg,gif,yuv4mpegpipe"
-_LEAD_IN = 0.5  # seconds between the keyframe and the first wanted frame, in which timestamps and reordering settle
+_CONTAINERS = (
+    "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,ivf,obu,mxf,ogg,gif,yuv4mpegpipe,"
+    "mjpeg,jpeg_pipe,mpjpeg,dv,nut,dhav"
+)
+LEAD_IN = 0.5  # seconds between the keyframe and the first wanted frame, in which timestamps and reordering settle
 _NUDGE = 1e-5  # seconds between frames that have one timestamp
 _MAX_HELD_PACKETS = 1000
 _SKIPPED_BYTES = 128  # more than any header between two packets
@@ -39,6 +42,10 @@ class Timeline:
     """The clock at the first frame."""
     step: float
     """The usual seconds between frames."""
+
+    def seconds(self, stamp: int) -> float:
+        """From the first frame to a reading of the clock."""
+        return float((stamp - self.origin) * self.tick)
 
 
 class Decoded(NamedTuple):
@@ -72,15 +79,13 @@ def open_video(file: Location) -> Iterator[tuple[InputContainer, av.VideoStream]
 
 def decode(file: Location, timeline: Timeline, start: float, stop: float) -> Iterator[Decoded | Damage]:
     """The frames with `start <= time < stop`, and the damage among them."""
-    lead = _LEAD_IN
+    lead = LEAD_IN
     while True:
         with open_video(file) as (container, stream):
-            seeks = start > lead
-            packets = _near(container, stream, timeline, start - lead) if seeks else _demux(container, stream, timeline)
-            events = _decode(packets, stream, timeline)
-            if seeks:
+            events = _decode(demux_from(container, stream, timeline, start - lead), stream, timeline)
+            if start > lead:
                 first = next((event for event in events if isinstance(event, Decoded)), None)
-                if first is None or first.time > start - _LEAD_IN / 2:
+                if first is None or first.time > start - LEAD_IN / 2:
                     lead *= 4  # a seek can land late, above all in a file without an index
                     continue
             for event in events:
@@ -108,7 +113,7 @@ def _demux(container: InputContainer, stream: av.VideoStream, timeline: Timeline
                 continue
             if timeline.clock == "count":
                 packet.pts, packet.dts, count = None, count, count + 1
-            stamp = _stamp(packet, timeline) or 0
+            stamp = stamp_on_clock(packet, timeline) or 0
             jumps = latest is not None and (stamp - latest) * timeline.tick > 1.5 * timeline.step
             if skipped and jumps and packet.is_keyframe:
                 yield None
@@ -118,10 +123,12 @@ def _demux(container: InputContainer, stream: av.VideoStream, timeline: Timeline
         yield None
 
 
-def _near(
+def demux_from(
     container: InputContainer, stream: av.VideoStream, timeline: Timeline, time: float
 ) -> Iterator[av.Packet | None]:
-    """The packets from the last keyframe at or before a time, if the file allows."""
+    """The packets from the last keyframe at or before a time, if the file allows. None marks a loss."""
+    if time <= 0:
+        return _demux(container, stream, timeline)
     target = timeline.origin + math.floor(time / timeline.tick)
     if timeline.clock != "count":
         with suppress(av.FFmpegError):  # it is then read from the start
@@ -129,7 +136,7 @@ def _near(
     packets = _demux(container, stream, timeline)
     group: list[av.Packet | None] = []
     for packet in packets:
-        stamp = None if packet is None else _stamp(packet, timeline)
+        stamp = None if packet is None else stamp_on_clock(packet, timeline)
         is_late = stamp is not None and stamp > target
         if packet is not None and packet.is_keyframe and not (group and is_late):
             group = [packet]
@@ -140,7 +147,7 @@ def _near(
     return chain(group, packets)
 
 
-def _stamp(item: av.Packet | av.VideoFrame, timeline: Timeline) -> int | None:
+def stamp_on_clock(item: av.Packet | av.VideoFrame, timeline: Timeline) -> int | None:
     return item.pts if timeline.clock == "pts" else item.dts
 
 
@@ -157,16 +164,18 @@ def _decode(
                 awaited.append(packet.pts)
             try:
                 pictures = stream.codec_context.decode(packet if packet.size else None)
-            except av.FFmpegError:
+            except av.FFmpegError as error:
+                if is_exhaustion(error):
+                    raise
                 damaged = True
         for picture in pictures:
-            if (stamp := _stamp(picture, timeline)) is not None:
+            if (stamp := stamp_on_clock(picture, timeline)) is not None:
                 passed = [pts for pts in awaited if pts <= stamp]
                 for pts in passed:
                     awaited.remove(pts)
                 # Some decoders drop what they cannot decode. One spare packet is a second field or a hidden frame.
                 damaged |= len(passed) > 2 and time > -math.inf
-                time = max(float((stamp - timeline.origin) * timeline.tick), time + _NUDGE)
+                time = max(timeline.seconds(stamp), time + _NUDGE)
             else:
                 time = round(time + timeline.step, 9) if time > -math.inf else 0.0
             damaged |= picture.is_corrupt
