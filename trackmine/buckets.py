@@ -4,8 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import fsspec
@@ -24,10 +23,10 @@ class StorageError(TrackmineError):
 
 
 def open_filesystem(protocol: str) -> fsspec.AbstractFileSystem:
-    # Other processes write to a run, so a remembered listing would be stale.
+    """Give a filesystem that remembers no listing, since other processes write to a run."""
     try:
         if protocol in ("s3", "s3a"):
-            return _s3()(use_listings_cache=False, default_block_size=READ_AHEAD)
+            return _s3()
         if protocol in ("gs", "gcs"):
             # Its own kind of cache reads far ahead, in tasks that print complaints when the command ends.
             return _gcs()(use_listings_cache=False, block_size=READ_AHEAD, cache_type="readahead")
@@ -39,71 +38,100 @@ def open_filesystem(protocol: str) -> fsspec.AbstractFileSystem:
     return fsspec.filesystem(protocol, use_listings_cache=False)
 
 
-@cache
-def _s3() -> type:
-    from botocore import exceptions
+def _s3() -> fsspec.AbstractFileSystem:
+    """botocore repeats a request for as long as `_s3_pause` tells it to, and s3fs a body that breaks off."""
+    from botocore.exceptions import BotoCoreError
     from s3fs import S3FileSystem
 
-    def may_pass(error: Exception) -> bool:
-        status = (getattr(error.__cause__, "response", None) or {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
-        lost = (exceptions.ConnectionError, exceptions.HTTPClientError, ConnectionError, TimeoutError)
-        return status in _BUSY or (isinstance(error, lost) and not isinstance(error, exceptions.SSLError))
+    filesystem = S3FileSystem(
+        use_listings_cache=False,
+        default_block_size=READ_AHEAD,
+        max_concurrency=1,  # its concurrent downloads are the ones that it does not repeat
+        config_kwargs={"retries": {"total_max_attempts": 1}},
+    )
+    try:
+        events = filesystem.s3.meta.events
+    except BotoCoreError as error:
+        raise StorageError(f"s3://: {error}") from None
+    events.register("needs-retry.s3", _s3_pause, unique_id="trackmine-pause")
+    events.register("after-call-error.s3", _s3_fault, unique_id="trackmine-fault")
+    events.register("provide-client-params.s3", _s3_request, unique_id="trackmine-request")
+    return filesystem
 
-    class PatientS3(S3FileSystem):
-        async def _call_s3(self, method: str, *arguments: Any, **named: Any) -> Any:
-            where = f"s3://{named.get('Bucket', '')}/{named.get('Key') or named.get('Prefix', '')}"
-            try:
-                return await _patiently(partial(super()._call_s3, method, *arguments, **named), may_pass, where)
-            except PermissionError as error:
-                raise PermissionError(f"{where}: access is refused ({error}); check your AWS credentials") from None
-            except exceptions.BotoCoreError as error:
-                raise StorageError(f"{where}: {error}") from None
 
-    return PatientS3
+def _s3_request(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+    from botocore.exceptions import ParamValidationError
+    from botocore.handlers import validate_bucket_name
+
+    where = f"s3://{params.get('Bucket', '')}/{params.get('Key') or params.get('Prefix', '')}"
+    context["trackmine"] = _Outage(where)
+    try:
+        validate_bucket_name(params)
+    except ParamValidationError:
+        raise StorageError(f"{where}: a bucket's name has only letters, digits, dots and dashes") from None
+
+
+def _s3_pause(response: Any, caught_exception: Exception | None, request_dict: dict[str, Any], **_: Any) -> Any:
+    """Give the seconds after which a request is to be repeated, or None."""
+    from botocore.exceptions import ConnectionError, HTTPClientError, SSLError
+
+    outage, status = request_dict["context"]["trackmine"], response and response[0].status_code
+    if status == 403:
+        why = response[1].get("Error", {}).get("Message")
+        raise PermissionError(f"{outage.where}: access is refused ({why}); check your AWS credentials")
+    is_lost = isinstance(caught_exception, ConnectionError | HTTPClientError | TimeoutError)
+    if status in _BUSY or (is_lost and not isinstance(caught_exception, SSLError)):
+        return outage.pause(caught_exception or f"status {status}")
+    return None
+
+
+def _s3_fault(exception: Exception, context: dict[str, Any], **_: Any) -> None:
+    from botocore.exceptions import BotoCoreError
+
+    if isinstance(exception, BotoCoreError):  # such as missing credentials
+        raise StorageError(f"{context['trackmine'].where}: {exception}") from None
 
 
 @cache
 def _gcs() -> type:
+    """gcsfs gives up after half a minute, and has no setting or hook for that."""
     os.environ["GCSFS_NO_TELEMETRY"] = "1"  # or it asks a metadata service where it runs, and tells Google
     from gcsfs.core import GCSFileSystem
     from gcsfs.retry import HttpError, is_retriable
     from google.auth.exceptions import GoogleAuthError
 
-    def is_refusal(error: Exception) -> bool:
-        return isinstance(error, GoogleAuthError) or (isinstance(error, HttpError) and error.code == 401)
-
-    def may_pass(error: Exception) -> bool:
-        return not is_refusal(error) and (is_retriable(error) or isinstance(error, TimeoutError))
-
     class PatientGcs(GCSFileSystem):
         async def _call(self, *arguments: Any, **named: Any) -> Any:
-            try:
-                return await _patiently(partial(super()._call, *arguments, **named), may_pass, "Google Cloud Storage")
-            except (GoogleAuthError, HttpError) as error:
-                if not is_refusal(error):
-                    raise
-                raise StorageError(f"gs://: {error}; run `gcloud auth application-default login`") from None
+            outage = _Outage("Google Cloud Storage")
+            while True:
+                try:
+                    return await super()._call(*arguments, **named)
+                except Exception as error:
+                    if isinstance(error, GoogleAuthError) or (isinstance(error, HttpError) and error.code == 401):
+                        raise StorageError(f"gs://: {error}; run `gcloud auth application-default login`") from None
+                    if not (is_retriable(error) or isinstance(error, TimeoutError)):
+                        raise
+                    await asyncio.sleep(outage.pause(error))
 
     return PatientGcs
 
 
-async def _patiently(request: Callable[[], Awaitable[Any]], may_pass: Callable[[Exception], bool], where: str) -> Any:
-    """Every request that trackmine makes can be repeated: it reads, or it writes or deletes a whole object."""
-    started, pause = time.monotonic(), 0.0
-    while True:
-        try:
-            return await request()
-        except Exception as error:
-            if not may_pass(error):
-                raise
-            if time.monotonic() - started >= (patience := _patience()):
-                raise StorageError(
-                    f"{where} has not answered for {patience:g} s ({error}); once it does, the same command carries on"
-                ) from None
-            if not pause:
-                logging.getLogger(__name__).info("%s does not answer; trying for up to %g s", where, patience)
-        pause = min(MAX_PAUSE, 2 * pause or 0.5)
-        await asyncio.sleep(pause)
+class _Outage:
+    """The wait of one request. Any of trackmine's can be repeated: it reads, or writes or deletes a whole object."""
+
+    def __init__(self, where: str) -> None:
+        self.where, self._started, self._pause = where, time.monotonic(), 0.0
+
+    def pause(self, cause: object) -> float:
+        """Give the seconds until the next attempt, or raise once the time is up."""
+        if time.monotonic() - self._started >= (patience := _patience()):
+            raise StorageError(
+                f"{self.where} has not answered for {patience:g} s ({cause}); once it does, the same command carries on"
+            ) from None
+        if not self._pause:
+            logging.getLogger(__name__).info("%s does not answer; trying for up to %g s", self.where, patience)
+        self._pause = min(MAX_PAUSE, 2 * self._pause or 0.5)
+        return self._pause
 
 
 def _patience() -> float:

@@ -48,10 +48,13 @@ class Location:
         return Location(posixpath.dirname(self.uri))
 
     @property
+    def _protocol(self) -> str:
+        return self.uri.partition("://")[0] if "://" in self.uri else "file"
+
+    @property
     def filesystem(self) -> fsspec.AbstractFileSystem:
-        protocol = self.uri.partition("://")[0] if "://" in self.uri else "file"
         try:
-            return open_filesystem(protocol)
+            return open_filesystem(self._protocol)
         except (ImportError, ValueError) as error:
             raise TrackmineError(f"{self}: {error}") from error
 
@@ -62,13 +65,13 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return isinstance(self.filesystem, LocalFileSystem)
+        return self._protocol in LocalFileSystem.protocol
 
     def exists(self) -> bool:
         return self.filesystem.exists(self.path)
 
     def names(self) -> list[str]:
-        """What a folder holds, sorted. A missing folder holds nothing."""
+        """List what a folder holds, sorted. A missing folder holds nothing."""
         try:
             listed = {path.rstrip("/") for path in self.filesystem.ls(self.path, detail=False)}
         except FileNotFoundError:
@@ -95,7 +98,7 @@ class Location:
 
     @contextmanager
     def staged(self, staging: Location | None = None) -> Iterator[Path]:
-        """A local path to write, which becomes this file, whole, if the block ends without an error.
+        """Give a local path to write, which becomes this file, whole, if the block ends without an error.
 
         On a local disk it lies in `staging` (by default beside this file), which must be on the same volume.
         """

@@ -29,7 +29,6 @@ def no_cloud():
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_MAX_ATTEMPTS": "1",  # so that it is trackmine that waits out an outage
             "STORAGE_EMULATOR_HOST": f"http://{nowhere}",
             "FSSPEC_GS_TOKEN": "anon",
             "GCE_METADATA_HOST": nowhere,
