@@ -11,9 +11,8 @@ from trackmine.detectors.registry import open_detector
 from trackmine.errors import TrackmineError
 from trackmine.inference.engine import Engine
 from trackmine.inference.weights import Weights
-from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.settings.mining import TRUSTED, MiningSettings
 
-TRUSTED = 0.95  # the score that the tracker asks of a detection and of a label, unless the user gives another
 _WEAK = 0.2  # what half of a class's threshold is worth
 _SUREST = 0.9999
 

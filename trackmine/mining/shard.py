@@ -10,7 +10,7 @@ import numpy as np
 
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
-from trackmine.inference.engine import Engine
+from trackmine.inference.engine import Engine, expect_sizes
 from trackmine.inference.weights import fetch_weights
 from trackmine.mining.crops import choose_crops, context_jpeg, crop_jpeg, decode_jpeg, thumbnail_jpeg
 from trackmine.mining.keyframes import SceneKeyframes, choose_keyframes
@@ -41,8 +41,8 @@ class MiningWorker:
 
     def __init__(self, job: MiningJob, engine: Engine) -> None:
         weights = {role: fetch_weights(model.id, model.revision) for role, model in job.models.items()}
-        self.settings = job.settings
         self.oracle = Oracle(weights["oracle"], engine, job.settings)
+        self.settings = job.settings.model_copy(update={"min_detection": self.oracle.min_detection})
         self.segmenter = Segmenter(weights["proposer"], engine)
         self.embedder = Embedder(weights["embedder"], engine)
         self._flickering: set[str] = set()
@@ -86,6 +86,7 @@ class ShardMiner:
 
     def mine(self) -> ShardResult:
         scenes = split_scenes(self._preprocess())
+        expect_sizes([view.size for scene in scenes for view in scene])
         chosen = [each for each in choose_keyframes(scenes, self._span, self._settings, self._slowdown) if each.oracle]
         if flicker := next((each.scene[0] for each in chosen if each.flickers), None):
             self._worker.note_flicker(self._shard.sequence.name, flicker.time * self._slowdown)

@@ -35,7 +35,7 @@ class Detection:
 
 @dataclass(frozen=True)
 class Track:
-    """Detections, each propagated some way forwards and backwards in time, and averaged where they meet."""
+    """One object's detections, propagated forwards and backwards in time and averaged where they meet."""
 
     detections: Annotated[tuple[Detection, ...], stored_as("detections", "sightings")]
     times: Array
@@ -61,7 +61,7 @@ class Track:
         return interpolate(times, self.times, self.boxes)
 
     def visible(self, min_similarity: float, reach: float) -> tuple[float, float]:
-        """From its first detection to its last, and up to `reach` seconds on for as long as its appearance holds."""
+        """Give the times of its first and last detection, extended by up to `reach` while its appearance holds."""
         near = (self.times >= self.first_seen - reach) & (self.times <= self.last_seen + reach)
         times = self.times[near & (self.similarity >= min_similarity)]
         return times[0], times[-1]

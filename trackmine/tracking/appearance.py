@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from trackmine.geometry.boxes import Boxes, points_in
+from trackmine.schemas.tracks import Track
 from trackmine.tracking.views import View
 
 GRID = 10
@@ -44,3 +45,11 @@ def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     first, second = (valid * (descriptor - (descriptor.sum(1) / count)[:, None]) for descriptor in (first, second))
     floor = NOISE**2 * count
     return np.vecdot(first, second) / np.sqrt((np.vecdot(first, first) + floor) * (np.vecdot(second, second) + floor))
+
+
+def appearance_similarity(earlier: Track, later: Track) -> float:
+    """Correlate two tracks across a gap: the best of a few pairs, since those next to it show the occluder too."""
+    pairs = [
+        (before.descriptor, after.descriptor) for before in earlier.detections[-3:] for after in later.detections[:3]
+    ]
+    return float(correlation(*np.swapaxes(pairs, 0, 1)).max())

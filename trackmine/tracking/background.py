@@ -30,7 +30,7 @@ class Background:
     """Whether the ground comes from stereo. If not, it is the segmenter's guess, which swallows thin posts."""
 
     def standing(self, view: View, box: np.ndarray) -> float:
-        """1 for a box with the ground at its foot, falling towards 0 the more of its own heights lie between."""
+        """Score how near a box's foot is to the ground: 1 on it, falling towards 0 with each box height between."""
         rows, columns = masks.pixel_bounds(box * view.shrink, *self.ground.shape[::-1])
         below = self.ground[rows.stop - 1 :, columns].mean(1) > 0.3
         return float(np.exp(-below.argmax() / (rows.stop - rows.start))) if below.any() else 0.0
@@ -65,7 +65,7 @@ def find_background(view: View, encoded: EncodedImage) -> Background:
 
 
 def height_zones(view: View) -> tuple[np.ndarray, np.ndarray] | None:
-    """Masks of the ground and of what lies over 2.5 m above it. None without a ground plane."""
+    """Mask the ground, and what lies over 2.5 m above it. None without a ground plane."""
     if view.stereo is None or view.stereo.ground is None:
         return None
     above = heights(view.stereo.rig.points(view.stereo.depth), view.stereo.ground)
@@ -74,14 +74,14 @@ def height_zones(view: View) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def within_reach(view: View, position: np.ndarray | None) -> bool:
-    """False where stereo puts something too far away or too high up to matter."""
+    """Tell whether a position is near and low enough to matter. Without stereo, all are."""
     if position is None or view.stereo is None or view.stereo.ground is None:
         return True
     return bool(position[2] < MAX_OBJECT_DEPTH and heights(position, view.stereo.ground) < MAX_OBJECT_HEIGHT)
 
 
 def find_bonnet(scene: Scene, detections: list[Detections]) -> np.ndarray:
-    """The foot of the image, as far up as it stays still while the camera moves, or as the oracle calls it a car."""
+    """Mask the foot of the image, where it stays still while the camera moves or the oracle calls it a car."""
     height, width = scene[0].ignore.shape
     rise = np.zeros(width)
     speeds = [cv2.magnitude(*cv2.split(view.forward.vectors[height // 2 :])[:2]) for view in scene[::2] if view.forward]
@@ -97,7 +97,7 @@ def find_bonnet(scene: Scene, detections: list[Detections]) -> np.ndarray:
 
 
 def _sky(view: View) -> np.ndarray:
-    """Smooth, bright, white or blue regions that reach the top of the image."""
+    """Mask the smooth, bright, white or blue regions that reach the top of the image."""
     red, green, blue = cv2.split(view.small)
     smooth = cv2.morphologyEx(blue, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 12
     open_air = smooth & (blue > 130) & (blue >= np.maximum(red, green) * 0.97)
@@ -108,7 +108,7 @@ def _sky(view: View) -> np.ndarray:
 
 
 def _guess_ground(view: View, encoded: EncodedImage) -> np.ndarray:
-    """The wide masks that several points along the foot of the image agree on."""
+    """Merge the wide masks that several points along the foot of the image agree on."""
     (width, height), size = view.size, view.small.shape[1::-1]
     foot = height * (1 - view.ignore[:, size[0] // 2].mean())
     points = np.array([(x * width, y * foot) for y in (0.8, 0.93) for x in np.linspace(0.1, 0.9, 8)])

@@ -1,24 +1,26 @@
-"""Turns the oracle's output on a keyframe into the tracker's detections."""
+"""Turns the oracle's output and the proposals on a keyframe into the tracker's detections."""
 
 import numpy as np
 
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
-from trackmine.geometry.boxes import Boxes, iou_matrix, sizes, suppress
+from trackmine.geometry.boxes import iou_matrix, sizes, suppress
 from trackmine.schemas.tracks import Detection
-from trackmine.tracking.appearance import describe_boxes
+from trackmine.tracking.appearance import describe_boxes, on_object
 from trackmine.tracking.positions import locate
+from trackmine.tracking.proposals import Proposal
 from trackmine.tracking.views import View
 
 DUPLICATE_IOU = 0.65
 ANY_CLASS_DUPLICATE_IOU = 0.8  # a rider and a bicycle overlap less; a van seen as a car and a truck, more
+SAME_BOX_IOU = 0.6  # of a proposal and a detection
 MIN_CLASS = 0.05  # the least probability that is remembered
 MIN_SIDE = 4  # pixels
 MAX_IGNORED = 0.6  # of a box
 
 
 def usable(output: Detections, view: View, least: float) -> Detections:
-    """The detections that are likely enough to be some object, and not on an ignored part of the image."""
+    """Keep the detections that are likely enough to be some object, and not on an ignored part of the image."""
     found = output[(output.objectness >= least) & (sizes(output.boxes).min(1) >= MIN_SIDE)]
     height, width = view.ignore.shape
     ignored = [view.ignore[masks.pixel_bounds(box, width, height)].mean() for box in found.boxes * view.shrink]
@@ -40,10 +42,17 @@ def oracle_detections(output: Detections, classes: list[str], view: View, least:
     ]
 
 
-def classes_at(boxes: Boxes, output: Detections, classes: list[str]) -> list[dict[str, float]]:
-    """For each proposed box, what the surest detection of the same box says, however weak it is."""
-    support = (iou_matrix(boxes, output.boxes) > 0.6) * output.objectness
-    return [_likeliest(output.probabilities[row.argmax()], classes) if row.any() else {} for row in support]
+def proposal_detections(
+    proposals: list[Proposal], output: Detections, classes: list[str], view: View
+) -> list[Detection]:
+    """Give each proposal the classes of the oracle's surest detection of the same box, however weak that is."""
+    boxes, detections = np.array([each.box for each in proposals]).reshape(-1, 4), []
+    support = (iou_matrix(boxes, output.boxes) > SAME_BOX_IOU) * output.objectness
+    for each, row, descriptor in zip(proposals, support, describe_boxes(view, boxes), strict=True):
+        votes = _likeliest(output.probabilities[row.argmax()], classes) if row.any() else {}
+        appearance, position = on_object(descriptor, each.mask), locate(view, each.box, each.mask)
+        detections.append(Detection(view.time, each.box, each.score, False, votes, appearance, position, each.mask))
+    return detections
 
 
 def _likeliest(probabilities: np.ndarray, classes: list[str]) -> dict[str, float]:

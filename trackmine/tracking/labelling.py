@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackmine.schemas.settings.mining import TrackingSettings
+from trackmine.schemas.settings.mining import TRUSTED, TrackingSettings
 from trackmine.schemas.tracks import Track
 
 # A track is as good as its best few detections. A mean over all would punish it for being followed into the distance.
@@ -52,7 +52,7 @@ class Evidence:
 
     @property
     def objectness(self) -> float:
-        """How good a track of proposals is, from 0 to 1."""
+        """Score a track of proposals, from 0 to 1."""
         return float(np.mean(self.best)) * (1 - UNCONFIRMED * (BEST - len(self.best)))
 
     def label(self, settings: TrackingSettings) -> TrackLabel | None:
@@ -64,7 +64,7 @@ class Evidence:
             best = np.minimum(self.best, SUREST)
             odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.keyframes))
             confidence, agreement = float(odds / (1 + odds)), votes / sum(self.classes.values())
-            return TrackLabel(label, confidence * agreement) if confidence >= settings.min_label else None
+            return TrackLabel(label, confidence * agreement) if confidence >= (settings.min_label or TRUSTED) else None
         if self.detections > 1 and votes / self.detections >= MIN_AGREEMENT:
             return TrackLabel(label, self.objectness * votes / self.detections)
         return TrackLabel(None, self.objectness)

@@ -41,7 +41,7 @@ def join(first: Track, second: Track) -> Track:
 
 
 def flow_agreement(earlier: Track, later: Track) -> float:
-    """The IoU of two tracks over the frames to which both were propagated, weighted by what both know of each."""
+    """Average two tracks' IoU over the frames to which both were propagated, weighted by their evidence."""
     _, rows, others = np.intersect1d(earlier.times, later.times, assume_unique=True, return_indices=True)
     if not len(rows):
         return 0.0
@@ -51,7 +51,7 @@ def flow_agreement(earlier: Track, later: Track) -> float:
 
 
 def same_height(earlier: Track, later: Track) -> bool:
-    """False where stereo shows that two boxes, however alike in the image, are of unlike size in metres."""
+    """Tell whether two tracks may be of one height in metres. Only stereo can rule that out."""
     before, after = earlier.detections[-1], later.detections[0]
     if before.position is None or after.position is None:
         return True
@@ -65,7 +65,7 @@ def class_agreement(earlier: Track, later: Track) -> float:
 
 
 def match(earlier: Sequence[Track], later: Sequence[Track], rule: Rule) -> dict[int, int]:
-    """The earlier track that each later one continues, if any, such that the summed agreement is greatest."""
+    """Assign later tracks to the earlier ones that they continue, such that the summed agreement is greatest."""
     gains = np.zeros((len(earlier), len(later)))
     for row, column in _candidates(earlier, later, rule):
         if (value := rule.agreement(earlier[row], later[column])) >= rule.least:
@@ -91,7 +91,7 @@ def link(tracks: Sequence[Track], rule: Rule) -> list[Track]:
 
 
 def _candidates(earlier: Sequence[Track], later: Sequence[Track], rule: Rule) -> np.ndarray:
-    """Pairs of the same kind whose last and first detections are near enough to be worth comparing."""
+    """List pairs of the same kind whose last and first detections are near enough to be worth comparing."""
     if not earlier or not later:
         return np.zeros((0, 2), int)
 

@@ -8,7 +8,7 @@ from trackmine.geometry.boxes import centres, iou, sizes
 from trackmine.geometry.egomotion import transform
 from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.tracks import Detection, Track
-from trackmine.tracking.appearance import correlation
+from trackmine.tracking.appearance import appearance_similarity
 from trackmine.tracking.linking import Rule, class_agreement, flow_agreement, same_height
 
 HISTORY = 1.0  # seconds over which a velocity is taken
@@ -24,10 +24,10 @@ def flow_rule(settings: TrackingSettings) -> Rule:
 
 
 def motion_rule(settings: TrackingSettings, poses: Poses) -> Rule:
-    """For what `flow_rule` left apart. `poses` holds the camera's, by time, where they are known."""
+    """Link by motion and appearance what `flow_rule` left apart. `poses` holds the camera's, by time."""
 
     def agreement(earlier: Track, later: Track) -> float:
-        if not same_height(earlier, later) or _appearance_similarity(earlier, later) < MIN_SIMILARITY:
+        if not same_height(earlier, later) or appearance_similarity(earlier, later) < MIN_SIMILARITY:
             return 0.0
         in_space = _agreement_in_space(earlier, later, poses)
         return class_agreement(earlier, later) * (_agreement_in_image(earlier, later) if in_space is None else in_space)
@@ -35,16 +35,8 @@ def motion_rule(settings: TrackingSettings, poses: Poses) -> Rule:
     return Rule(agreement, settings.min_link, settings.occlusion_seconds, margin=2)
 
 
-def _appearance_similarity(earlier: Track, later: Track) -> float:
-    """The best of a few pairs of detections, since those next to the gap show the occluder as well."""
-    pairs = [
-        (before.descriptor, after.descriptor) for before in earlier.detections[-3:] for after in later.detections[:3]
-    ]
-    return float(correlation(*np.swapaxes(pairs, 0, 1)).max())
-
-
 def _agreement_in_image(earlier: Track, later: Track) -> float:
-    """The IoU of the two, each moved at its own velocity to the middle of the gap."""
+    """Take the IoU of the two, each moved at its own velocity to the middle of the gap."""
     middle, moved = (earlier.last_seen + later.first_seen) / 2, []
     for track, end in ((earlier, earlier.last_seen), (later, later.first_seen)):
         # Flow on the far side of the gap saw the object; on the near side it may have followed the occluder.
@@ -56,7 +48,7 @@ def _agreement_in_image(earlier: Track, later: Track) -> float:
 
 
 def _agreement_in_space(earlier: Track, later: Track, poses: Poses) -> float | None:
-    """From 1 to 0, as the later track starts further from where the earlier one was heading in the world."""
+    """Score from 1 to 0, as the later track starts further from where the earlier one was heading in the world."""
     before, after = earlier.detections[-1], later.detections[0]
     if not (_placed(before, poses) and _placed(after, poses)):
         return None

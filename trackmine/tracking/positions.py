@@ -15,7 +15,7 @@ ACCELERATION = 3.0  # metres a second squared, as a standard deviation
 
 
 def locate(view: View, box: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
-    """The box's centre at the median depth of its mask, or of its middle, in camera coordinates."""
+    """Place the box's centre at the median depth of its mask, or of its middle, in camera coordinates."""
     if view.stereo is None:
         return None
     box, (height, width) = box * view.shrink, view.stereo.depth.shape
@@ -33,7 +33,7 @@ def locate(view: View, box: np.ndarray, mask: np.ndarray | None) -> np.ndarray |
 
 
 def trajectory(track: Track, scene: Scene) -> np.ndarray | None:
-    """Rows of time, x, y, z in each view's camera coordinates, smoothed in the world. None without depth."""
+    """Give rows of time, x, y, z in each view's camera coordinates, smoothed in the world. None without depth."""
     views = [view for view in scene if track.times[0] <= view.time <= track.times[-1] and view.stereo]
     if not views:
         return None
@@ -53,7 +53,7 @@ def trajectory(track: Track, scene: Scene) -> np.ndarray | None:
 
 
 def smooth(times: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A constant-velocity Kalman smoother, solved as least squares, then again with outliers weighed down."""
+    """Smooth a path with a constant-velocity Kalman smoother, solved as reweighted least squares."""
     steps, origin = np.diff(times)[:, None], np.average(points, 0, weights)
     velocity = np.diff(np.eye(len(times)), axis=0) / steps
     acceleration = np.diff(velocity, axis=0) / ((steps[1:] + steps[:-1]) / 2)

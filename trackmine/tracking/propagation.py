@@ -36,7 +36,7 @@ class _Seeds:
 
 
 def propagate(scene: Scene, detections: list[Detection], seconds: float) -> list[Track]:
-    """One track for each detection, for as long as flow can follow it, up to `seconds` each way."""
+    """Make a track of each detection, for as long as flow can follow it, up to `seconds` each way."""
     if not detections:
         return []
     times = np.array([view.time for view in scene])
@@ -110,7 +110,10 @@ def _follow(boxes: Boxes, support: np.ndarray, flow: Flow) -> Boxes:
 
 
 def _guesses(boxes: Boxes, moved: Boxes, flow: Flow, view: View) -> Boxes:
-    """(boxes, guesses, 4). Flow gives a thin post the motion of what is behind it, but it moves with its foot."""
+    """List other places for each box, as (boxes, guesses, 4).
+
+    Flow gives a thin post the motion of what is behind it, but the post moves with its foot.
+    """
     feet = points_in(boxes * view.shrink, np.array([(0.5, 1.0)]))
     foot_shift = sample(flow.vectors, feet - 0.5)[:, 0, :2] / view.shrink[:2]
     shift = centres(moved) - centres(boxes)
@@ -126,7 +129,7 @@ def _most_similar(guesses: Boxes, wanted: np.ndarray, view: View) -> tuple[Boxes
 
 
 def _support(detections: list[Detection]) -> np.ndarray:
-    """A mask where there is one. Otherwise the middle of the box, less any box that stands in front of it."""
+    """Weigh each box's cells: by its mask, or else by its middle less any box that stands in front of it."""
     boxes = np.array([detection.box for detection in detections])
     points = points_in(boxes, _CELLS)[:, :, None]
     covered = ((points > boxes[:, :2]) & (points < boxes[:, 2:])).all(-1)

@@ -10,7 +10,6 @@ from trackmine.geometry import masks
 from trackmine.geometry.boxes import Boxes, clip, iou_matrix, sizes, suppress
 from trackmine.models.proposer import CELL, EncodedImage, MaskPredictions
 from trackmine.tracking.background import find_background
-from trackmine.tracking.prompts import aim, choose_cells
 from trackmine.tracking.views import View
 
 LARGE_SHARE = 16  # one prompt in so many is for objects too large for the finest window
@@ -23,6 +22,9 @@ AT_EDGE = 0.85  # multiplies the score of what the image cuts off
 MASK_SIDE = 128  # the most pixels that a mask keeps along its box
 DUPLICATE_IOU = 0.7
 MAX_ON_KNOWN = 0.4  # of a mask
+NEAR, FAR = 0.8, 4.0  # cells: the widths of a centre and of its surround
+REACH = 3  # cells over which one prompt stands for others
+SAME_THING = 0.45  # the cosine at which a nearby cell would give the same masks
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class _Candidate:
 
 
 def segment_boxes(encoded: EncodedImage, boxes: Boxes) -> list[np.ndarray]:
-    """The mask of the object in each box."""
+    """Segment the object in each box."""
     return encoded.in_boxes(boxes.reshape(-1, 4), [_mask_size(box) for box in boxes])
 
 
 def propose(view: View, encoded: EncodedImage, known: list[Proposal], prompts: int, least: float) -> list[Proposal]:
-    """Masks that are neither background nor parts of known objects, best first."""
+    """Propose masks that are neither background nor parts of known objects, best first."""
     background = find_background(view, encoded)
     on_known = np.zeros(view.ignore.shape, bool)
     for each in known:
@@ -84,8 +86,42 @@ def _points(view: View, encoded: EncodedImage, level: int, settled: np.ndarray, 
     side = CELL * 2**level
     columns, rows = (-(-length // side) for length in view.size)
     free = cv2.resize(settled.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) < 0.85
-    cells = choose_cells(encoded.embedding(level)[:rows, :columns], free, count)
-    return aim(cells, side * view.shrink[0], view.small, settled) / view.shrink[:2]
+    cells = _choose_cells(encoded.embedding(level)[:rows, :columns], free, count)
+    return _aim(cells, side * view.shrink[0], view.small, settled) / view.shrink[:2]
+
+
+def _choose_cells(embedding: np.ndarray, free: np.ndarray, count: int) -> np.ndarray:
+    """Choose up to `count` (column, row) cells, those that stand out most first, and about one on each thing.
+
+    `embedding` is the segmenter's own, (rows, columns, channels). 256 such prompts find as much as a grid of 350.
+    """
+    features = embedding - embedding.mean((0, 1))
+    features /= np.maximum(np.linalg.norm(features, axis=-1, keepdims=True), 1e-6)
+    contrast = np.linalg.norm(_blur(features, NEAR) - _blur(features, FAR), axis=-1)
+    free, chosen = free.copy(), list[tuple[int, int]]()
+    for row, column in zip(*np.unravel_index(np.argsort(-contrast, None, "stable"), free.shape), strict=True):
+        if free[row, column] and len(chosen) < count:
+            chosen.append((column, row))
+            around = np.s_[max(0, row - REACH) : row + REACH + 1, max(0, column - REACH) : column + REACH + 1]
+            free[around] &= features[around] @ features[row, column] < SAME_THING
+    return np.array(chosen).reshape(-1, 2)
+
+
+def _blur(features: np.ndarray, width: float) -> np.ndarray:
+    groups = np.array_split(features, -(-features.shape[-1] // 64), -1)  # OpenCV limits an image's channels
+    return np.dstack([cv2.GaussianBlur(np.ascontiguousarray(group), (0, 0), width) for group in groups])
+
+
+def _aim(cells: np.ndarray, side: float, image: np.ndarray, settled: np.ndarray) -> np.ndarray:
+    """Find in each cell the pixel that differs most from its surroundings. The centre would miss a thin post."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    contrast = (1 + np.abs(cv2.blur(grey, (3, 5)) - cv2.blur(grey, (17, 17)))) * cv2.blur(
+        1 - settled.astype(np.float32), (3, 3)
+    )
+    places = np.dstack(np.meshgrid(*[np.linspace(0.125, 0.875, 7)] * 2)).reshape(-1, 2)
+    pixels = np.minimum(((cells[:, None] + places) * side).astype(int), np.subtract(image.shape[1::-1], 1))
+    worth = contrast[pixels[..., 1], pixels[..., 0]] * (1 - np.square(places - 0.5).sum(1))
+    return pixels[np.arange(len(cells)), worth.argmax(1)] + 0.5
 
 
 def _is_plain(view: View) -> np.ndarray:
@@ -94,7 +130,7 @@ def _is_plain(view: View) -> np.ndarray:
 
 
 def _candidates(predictions: MaskPredictions, view: View, least: float, min_length: int) -> Iterator[_Candidate]:
-    """Each sure mask that its window holds whole, boxed by its largest connected component."""
+    """Box each sure mask that its window holds whole, by its largest connected component."""
     for prompt, mask_index in np.argwhere(predictions.quality > least):
         logits, stride, origin = (
             predictions.logits[prompt, mask_index],

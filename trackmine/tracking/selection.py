@@ -26,7 +26,7 @@ class Occupancy:
         self._classes: list[str] = []
 
     def take_known(self, track: Track) -> bool:
-        """Take it unless it lies within, or around, better known tracks of the same class."""
+        """Take a track unless it lies within, or around, better known tracks of the same class."""
         boxes, frames = self._path(track)
         shared = intersections(self._boxes[:, frames], boxes[frames])
         smaller = np.minimum(areas(self._boxes[:, frames]), areas(boxes[frames]))
@@ -34,7 +34,7 @@ class Occupancy:
         return self._take_unless((shared > INSIDE * smaller)[rivals], track, boxes)
 
     def take_unknown(self, track: Track) -> bool:
-        """Take it unless it is unconfirmed, a duplicate, a part of a known object, or one box too many."""
+        """Take a track unless it is unconfirmed, a duplicate, a part of a known object, or one box too many."""
         boxes, frames = self._path(track)
         taken, own = areas(self._boxes[:, frames]), areas(boxes[frames])
         if frames.sum() < min(MIN_FRAMES, len(frames)) or not self._has_room(frames):
@@ -46,7 +46,7 @@ class Occupancy:
         )
 
     def _has_room(self, frames: np.ndarray) -> bool:
-        """Both where the track is, and over all of the frames that are this shard's."""
+        """Check the load against `max_boxes`, both where the track is and over all of the shard's own frames."""
         load, most = (areas(self._boxes) > 0).sum(0), self._settings.max_boxes
         return load[frames].mean() < most and load.sum() + frames.sum() <= most * self._owned
 

@@ -9,15 +9,13 @@ from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
 from trackmine.models.proposer import EncodedImage
 from trackmine.schemas.recordings import Span
-from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.settings.mining import TRUSTED, MiningSettings
 from trackmine.schemas.tracks import Detection, Track
-from trackmine.tracking.appearance import describe_boxes, on_object
 from trackmine.tracking.background import within_reach
-from trackmine.tracking.detections import classes_at, oracle_detections
+from trackmine.tracking.detections import oracle_detections, proposal_detections
 from trackmine.tracking.labelling import Evidence
 from trackmine.tracking.linking import link
 from trackmine.tracking.occlusions import flow_rule, motion_rule
-from trackmine.tracking.positions import locate
 from trackmine.tracking.propagation import propagate
 from trackmine.tracking.proposals import Proposal, propose, segment_boxes
 from trackmine.tracking.selection import Occupancy, select_known
@@ -44,7 +42,7 @@ class SceneTracker:
             [
                 detection
                 for time, found in oracle_output.items()
-                for detection in oracle_detections(found, classes, self._views[time], settings.min_detection)
+                for detection in oracle_detections(found, classes, self._views[time], settings.min_detection or TRUSTED)
             ]
         )
         self._known = select_known([track for track in detected if self._is_known(track)], self._occupancy)
@@ -52,7 +50,7 @@ class SceneTracker:
         """What the oracle saw too little of in this scene. A neighbouring shard may have seen more."""
 
     def propose(self, view: View, encoded: EncodedImage) -> int:
-        """Segment the known objects on one keyframe and propose others. Gives the number proposed."""
+        """Segment the known objects on one keyframe and propose others. Give the number proposed."""
         settings, time = self._settings, np.array([view.time])
         present = [
             row for row, track in enumerate(self._known) if _similarity(track, view.time) >= settings.min_likeness
@@ -62,21 +60,7 @@ class SceneTracker:
         for row, each in zip(present, known, strict=True):
             self._known[row] = _with_mask(self._known[row], view.time, each.mask)
         found = propose(view, encoded, known, settings.prompts, settings.min_proposal)
-        boxes = np.array([each.box for each in found]).reshape(-1, 4)
-        classes = classes_at(boxes, self._oracle_output[view.time], self._classes)
-        detections = [
-            Detection(
-                view.time,
-                each.box,
-                each.score,
-                False,
-                votes,
-                on_object(descriptor, each.mask),
-                locate(view, each.box, each.mask),
-                each.mask,
-            )
-            for each, votes, descriptor in zip(found, classes, describe_boxes(view, boxes), strict=True)
-        ]
+        detections = proposal_detections(found, self._oracle_output[view.time], self._classes, view)
         kept = [each for each in detections if within_reach(view, each.position)][: settings.max_proposals]
         self._proposals += kept
         return len(kept)

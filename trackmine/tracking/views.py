@@ -39,12 +39,12 @@ class View:
 
     @property
     def enlarge(self) -> np.ndarray:
-        """Multiplies a box of `image` into a box of the stored frame."""
+        """Give the factors that turn a box of `image` into a box of the stored frame."""
         return np.tile(np.divide(self.full_size, self.size), 2)
 
     @property
     def shrink(self) -> np.ndarray:
-        """Multiplies a box of `image` into a box of `small`."""
+        """Give the factors that turn a box of `image` into a box of `small`."""
         return np.tile(np.divide(self.small.shape[1::-1], self.size), 2)
 
 

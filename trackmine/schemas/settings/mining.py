@@ -7,11 +7,14 @@ from pydantic import Field, model_validator
 from trackmine.schemas.settings.base import Flag, Settings
 from trackmine.schemas.settings.sources import SourceSettings
 
+TRUSTED = 0.95  # what the tracker asks of a detection and of a label, on the oracle's calibrated scale
+_ORACLES_OWN = Flag("SCORE", default=f"the oracle's own, such as {TRUSTED} for DETR")
+
 
 class TrackingSettings(Settings):
-    min_detection: float = Field(0.95, gt=0, lt=1)
+    min_detection: Annotated[float | None, _ORACLES_OWN] = Field(None, gt=0, lt=1)
     """The weakest detection that may be part of a track."""
-    min_label: float = Field(0.95, gt=0, lt=1)
+    min_label: Annotated[float | None, _ORACLES_OWN] = Field(None, gt=0, lt=1)
     """The confidence, over a whole track, that it needs to take a class."""
     min_proposal: float = Field(0.5, gt=0, lt=1)
     """The weakest proposal that may be part of a track."""
