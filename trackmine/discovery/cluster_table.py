@@ -75,7 +75,10 @@ def _discover(
         "repeat_of": ids.take(pa.array(stands_in, mask=stands_in < 0)),
     }
     # A table's ids keep their type, so that the result joins back to it.
-    schema = pa.schema([field.with_type(ids.type) if field.type == pa.string() else field for field in CLUSTERS])
+    schema = pa.schema(
+        [field.with_type(ids.type) if field.name in ("track_id", "repeat_of") else field for field in CLUSTERS]
+    )
+    columns |= {field.name: pa.nulls(count, field.type) for field in CLUSTERS if field.name not in columns}
     clusters = int(found.cluster.max(initial=-1)) + 1
     note = _note(count, clusters, min_cluster_size(count, settings))
     summary = ClusterSummary(count, clusters, int(np.sum(found.cluster < 0)), len(queue.rows), note)

@@ -40,7 +40,7 @@ class ClusterRanks:
         sample = connection.sql(
             f"""
             SELECT * EXCLUDE (track_id) FROM embeddings JOIN (
-                SELECT track_id, cluster, score, false AS background,
+                SELECT track_id, cluster, score, coalesce(background, false) AS background,
                     coalesce(verdict = 'named', false) AS named, coalesce(verdict = 'junk', false) AS junk,
                     verdict IS NULL AS undecided
                 FROM tracks JOIN clusters USING (track_id) JOIN categories USING (track_id)

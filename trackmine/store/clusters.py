@@ -13,6 +13,7 @@ from trackmine.schemas.settings.execution import EngineSettings
 from trackmine.schemas.tables import CLUSTERS
 from trackmine.store.ownership import require_signed
 from trackmine.store.run import Run, open_run
+from trackmine.store.upgrade import upgrade_table
 
 # The table is this one file, so one rename or upload swaps it whole.
 _FILE = "clusters.parquet"
@@ -23,6 +24,7 @@ _ALWAYS = ("track_id", "cluster", "nearest_cluster", "outlier_score")
 def save_run_clusters(run: Run, table: pa.Table, settings: ClusterSettings) -> None:
     """Make `table` the current clustering. The one before it is kept under `work/clusterings`, by its content."""
     current = run.root / "clusters" / _FILE
+    upgrade_table(run, "clusters")
     if current.exists():
         earlier = current.read_bytes()
         (run.work / "clusterings" / f"{hashlib.sha1(earlier).hexdigest()[:16]}.parquet").write_bytes(earlier)
