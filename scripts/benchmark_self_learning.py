@@ -2,7 +2,7 @@
 
     python scripts/benchmark_self_learning.py DATA [--part ols1|pets|car|cost]... [--work FOLDER] [--every N]
 
-DATA holds caviar/, pets09/, video/, kitti-raw/ and kitti-raw-labels/. The oracle's answers are kept in --work.
+DATA holds caviar/, pets09/, video/, kitti-raw/ and kitti-raw-labels/. The oracle's detections are kept in --work.
 """
 
 import argparse
@@ -22,10 +22,9 @@ import trackmine
 from trackmine.cores import usable_threads
 from trackmine.detectors.camera.camera import Camera
 from trackmine.detectors.camera.features import Features
-from trackmine.detectors.camera.reranking import rerank
 from trackmine.detectors.camera.storage import Card
 from trackmine.detectors.camera.streaming import tracked_frames
-from trackmine.detectors.camera.threshold import PastScores
+from trackmine.detectors.camera.threshold import PastScores, rerank
 from trackmine.detectors.registry import find_detector, open_detector
 from trackmine.evaluation.box_labels import BoxLabels, read_box_labels
 from trackmine.evaluation.detections import ScoredBoxes, score_detections
@@ -92,20 +91,20 @@ def caviar_labels(file):
     return BoxLabels(names, rows[:, 0], np.full(len(rows), "person"), corners, none, none, none > 0, "mot", True)
 
 
-def person_ap(answers, truth):
+def person_ap(detections, truth):
     """At IoU 0.5, from a pair of boxes and scores for each labelled frame."""
-    images = np.repeat(np.arange(len(answers)), [len(scores) for _, scores in answers])
-    boxes, scores = (np.concatenate(column) for column in zip(*answers, strict=True))
+    images = np.repeat(np.arange(len(detections)), [len(scores) for _, scores in detections])
+    boxes, scores = (np.concatenate(column) for column in zip(*detections, strict=True))
     found = ScoredBoxes(images, np.full(len(images), "person"), scores, boxes)
     return score_detections(found, truth, {max(set(truth.classes), key=truth.classes.tolist().count): "person"})
 
 
-def reranked(answers, descriptions):
+def reranked(detections, descriptions):
     """DbD needs all of the scored frames at once. Its seeds are their top detections."""
-    past, scores = PastScores(), np.concatenate([scores for _, scores in answers])
+    past, scores = PastScores(), np.concatenate([scores for _, scores in detections])
     past.add(scores)
     seeds = np.concatenate(descriptions)[scores >= past.threshold(LearningSettings().seed_share)].astype(np.float32)
-    return [(b, rerank(d.astype(np.float32), s, seeds)) for (b, s), d in zip(answers, descriptions, strict=True)]
+    return [(b, rerank(d.astype(np.float32), s, seeds)) for (b, s), d in zip(detections, descriptions, strict=True)]
 
 
 def table(video, truth, learnt, kept):
@@ -119,20 +118,22 @@ def table(video, truth, learnt, kept):
     for frame in tracked_frames(islice(frames_of(video), learnt), LearningSettings().tracking_rate):
         image = picture(frame)
         for camera in cameras.values():
-            camera.watch(image, partial(oracle_people, kept, frame.number, image))
+            camera.learn_from(image, partial(oracle_people, kept, frame.number, image))
     detectors = {key: camera.detector() for key, camera in cameras.items()}
-    answers, descriptions = {key: [] for key in [("oracle", ""), *detectors]}, {kind: [] for kind in shared}
+    detections, descriptions = {key: [] for key in [("oracle", ""), *detectors]}, {kind: [] for kind in shared}
     for frame in (frame for frame in frames_of(video) if str(frame.number) in truth.names):
         boxes, scores = oracle_people(kept, frame.number, image := picture(frame))
-        answers["oracle", ""].append((boxes, scores))
+        detections["oracle", ""].append((boxes, scores))
         for key, detector in detectors.items():
             [found] = detector([image])
-            answers[key].append((found.boxes, found.scores))
+            detections[key].append((found.boxes, found.scores))
         for kind, features in shared.items():
             resized, to_cells = features.resize(image)
             descriptions[kind].append(features.cells(resized).describe(boxes * to_cells).astype(np.float16))
-    answers |= {("DbD", kind): reranked(answers["oracle", ""], described) for kind, described in descriptions.items()}
-    scores = {key: score for key, found in answers.items() for score in person_ap(found, truth).values()}
+    detections |= {
+        ("DbD", kind): reranked(detections["oracle", ""], described) for kind, described in descriptions.items()
+    }
+    scores = {key: score for key, found in detections.items() for score in person_ap(found, truth).values()}
     for (name, kind), score in scores.items():
         print(f"  {name:24}{kind:9}", score, flush=True)
     for kind, (alone, joint) in product(shared, zip(list(METHODS)[::2], list(METHODS)[1::2], strict=True)):

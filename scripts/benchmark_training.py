@@ -18,13 +18,15 @@ import cv2
 import numpy as np
 import torch
 from PIL import Image
+from trackmine.detectors.detr.features import FeatureCache
+from trackmine.training.starts import detr_start, rcnn_start
 
 import trackmine
 from trackmine.api.evaluate_tracks import mined_boxes
 from trackmine.api.train import parse_settings, plan_training, train_plan
 from trackmine.detectors.detr.detector import class_names
-from trackmine.detectors.detr.features import FeatureCache
 from trackmine.detectors.detr.network import SplitDetr
+from trackmine.detectors.faster_rcnn.mosaics import whole
 from trackmine.evaluation.box_labels import read_box_labels
 from trackmine.evaluation.detections import COCO_IOUS, ScoredBoxes, mean_precision, score_detections
 from trackmine.files import Location
@@ -32,9 +34,7 @@ from trackmine.geometry.boxes import clip, iou_matrix
 from trackmine.geometry.sizes import DETECTOR_SIDES, detector_size
 from trackmine.inference.weights import find_weights
 from trackmine.training.runtime.examples import Example, Mark
-from trackmine.training.runtime.mosaics import whole
 from trackmine.training.runtime.optimising import reduced_precision
-from trackmine.training.starts import detr_start, rcnn_start
 
 TABLE = ("tracks", "true-labels", "detections", "tracks-coco", "no-sub-selection")
 ROWS = (*TABLE, "new-car", "window", "window-rcnn")

@@ -68,14 +68,14 @@ def test_a_named_category_is_found_in_footage_that_was_never_seen(mined, tmp_pat
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_in_the_middle_of_a_frame_loses_nothing(mined, model, tmp_path, monkeypatch, number):
-    watch = Camera.watch
+    learn_from = Camera.learn_from
 
-    def interrupted(camera, image, look):
+    def interrupted(camera, image, detect):
         if camera.frames == 9:
             os.kill(os.getpid(), number)
-        watch(camera, image, look)
+        learn_from(camera, image, detect)
 
-    monkeypatch.setattr(Camera, "watch", interrupted)
+    monkeypatch.setattr(Camera, "learn_from", interrupted)
     with pytest.raises(KeyboardInterrupt):
         learn(mined, tmp_path)
     assert trackmine.adapt(mined[1], tmp_path).frames == 14
@@ -83,8 +83,10 @@ def test_an_interrupt_in_the_middle_of_a_frame_loses_nothing(mined, model, tmp_p
 
 
 def test_a_usable_model_outlives_a_crash(mined, tmp_path, monkeypatch):
-    watch = Camera.watch
-    monkeypatch.setattr(Camera, "watch", lambda camera, *given: watch(camera, *given) if camera.frames < 8 else 1 / 0)
+    learn_from = Camera.learn_from
+    monkeypatch.setattr(
+        Camera, "learn_from", lambda camera, *given: learn_from(camera, *given) if camera.frames < 8 else 1 / 0
+    )
     with pytest.raises(ZeroDivisionError):
         learn(mined, tmp_path / "model")
     found = best_boxes(tmp_path / "model", mined[1] / "000003.png", tmp_path / "boxes.parquet")
@@ -107,17 +109,17 @@ def test_a_model_lives_on_object_storage_too(mined, model):
     ("frame", "done_before", "cause"), [(0, None, "meanwhile"), (5, None, "is adapting"), (4, 3, "is adapting")]
 )
 def test_of_two_commands_into_one_folder_one_is_refused(mined, model, tmp_path, monkeypatch, frame, done_before, cause):
-    watch = Camera.watch
+    learn_from = Camera.learn_from
 
-    def joined_by_another(camera, image, look):
+    def joined_by_another(camera, image, detect):
         if camera.frames == frame:
             monkeypatch.undo()
             learn(mined, tmp_path)
-        watch(camera, image, look)
+        learn_from(camera, image, detect)
 
     if done_before:
         learn(mined, tmp_path, last_frame=done_before)
-    monkeypatch.setattr(Camera, "watch", joined_by_another)
+    monkeypatch.setattr(Camera, "learn_from", joined_by_another)
     with pytest.raises(TrackmineError, match=cause):
         learn(mined, tmp_path)
     assert tensors(learn(mined, tmp_path).out.uri) == tensors(model)
@@ -155,8 +157,8 @@ def test_one_model_seeds_another_and_finds_no_seed_where_there_is_no_object(mine
 
 
 def test_what_a_mask_ignores_is_hidden_from_the_camera(mined, tmp_path, monkeypatch):
-    shown, watch = [], Camera.watch
-    monkeypatch.setattr(Camera, "watch", lambda *given: (shown.append(given[1]), watch(*given)))
+    shown, learn_from = [], Camera.learn_from
+    monkeypatch.setattr(Camera, "learn_from", lambda *given: (shown.append(given[1]), learn_from(*given)))
     right_half = np.tile(np.uint8([0, 255]).repeat(160), (180, 1))
     learn(mined, tmp_path / "model", last_frame=0, ignore_mask=str(write_images(tmp_path, [right_half]) / "0.png"))
     assert np.ptp(shown[0][:, 165:]) == 0 < np.ptp(shown[0][:, :155])

@@ -7,15 +7,14 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 
-from trackmine.detectors.camera.objective import RunningMean, Samples, averaged_descent, gradient
-from trackmine.detectors.camera.tuning import self_tuned
+from trackmine.detectors.camera.objective import RunningMean, Samples, averaged_descent, gradient, self_tuned
 
 seeds = st.integers(0, 2**32 - 1)
 
 
 def problem(seed, scale=1.0):
-    chance = np.random.default_rng(seed)
-    return scale * chance.normal(size=5), Samples(chance.normal(size=(7, 5))), scale * chance.normal(size=5)
+    random = np.random.default_rng(seed)
+    return scale * random.normal(size=5), Samples(random.normal(size=(7, 5))), scale * random.normal(size=5)
 
 
 def slope(model, features, anchor, pull):
@@ -87,9 +86,9 @@ def test_a_margin_keeps_the_search_going_until_the_instance_leads_by_it():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_rank_is_taken_among_all_windows_of_the_frame(seed):
-    chance = np.random.default_rng(seed)
-    features = chance.normal(size=(40, 300))
-    samples, model = Samples(features[:7]), chance.normal(0, 0.1, 300)
+    random = np.random.default_rng(seed)
+    features = random.normal(size=(40, 300))
+    samples, model = Samples(features[:7]), random.normal(0, 0.1, 300)
     for steps, strength, rate in product((1, 10, 100), (1, 0.9, 0.5, 0.1), (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)):
         tentative = descend(model, samples.features, 0, strength, rate, steps)
         if (features @ tentative).argmax() == 0:

@@ -7,11 +7,11 @@ from scipy.optimize import approx_fprime
 from sklearn.mixture import GaussianMixture
 
 from tests.recordings import panning
+from trackmine.detectors.camera.camera import propagate
 from trackmine.detectors.camera.detector import voted
 from trackmine.detectors.camera.fisher import fisher_vectors
-from trackmine.detectors.camera.motion import carry
 from trackmine.detectors.camera.refinement import CAPACITY, WindowSample, fit_refinement, moved_by, offsets_to
-from trackmine.detectors.camera.reranking import rerank
+from trackmine.detectors.camera.threshold import rerank
 from trackmine.detectors.camera.windows import CellMap, feature_length
 
 
@@ -49,11 +49,11 @@ def test_a_fisher_vector_is_the_scaled_slope_of_the_mixtures_likelihood():
     assert vector == pytest.approx(expected.ravel(), abs=2e-3)
 
 
-def test_flow_carries_a_box_through_a_shift_and_a_zoom():
+def test_flow_propagates_a_box_through_a_shift_and_a_zoom():
     before = cv2.cvtColor(panning(1, (240, 180))[0], cv2.COLOR_RGB2GRAY)
     after = cv2.warpAffine(before, np.array([[1.08, 0, -3], [0, 1.08, -11]]), (240, 180))
     box = np.array([[80.0, 60, 150, 120]])
-    assert carry(box, before, after) == pytest.approx(box * 1.08 - (3, 11, 3, 11), abs=1)
+    assert propagate(box, before, after) == pytest.approx(box * 1.08 - (3, 11, 3, 11), abs=1)
 
 
 def test_offsets_lead_from_a_window_to_its_target():
@@ -66,10 +66,10 @@ def test_the_sample_stops_growing_and_teaches_tighter_boxes_and_only_trusted_obj
     scene = np.zeros((40, 60, 2), np.float32)
     scene[10:22, 10:16, 0] = scene[10:22, 40:46, 1] = 3
     cells, objects = CellMap(scene), np.array([[10.0, 10, 16, 22], [40, 10, 46, 22]])
-    sample, chance = WindowSample.empty(feature_length(2)), np.random.default_rng(0)
+    sample, random = WindowSample.empty(feature_length(2)), np.random.default_rng(0)
     for _ in range(200):
-        corners = chance.random((30, 2)) * (54, 28)
-        sample.offer(cells, np.hstack([corners, corners + np.array([6, 12])]), objects, np.array([0.999, 0.9]), chance)
+        corners = random.random((30, 2)) * (54, 28)
+        sample.offer(cells, np.hstack([corners, corners + np.array([6, 12])]), objects, np.array([0.999, 0.9]), random)
     assert len(sample.features) == CAPACITY < sample.seen
     refinement = fit_refinement(sample, np.zeros(feature_length(2)), trusted=0.99)
     loose = np.array([[11.2, 11.5, 17.5, 23]])

@@ -4,14 +4,13 @@ import subprocess
 import sys
 from dataclasses import asdict
 
-import numpy as np
 import pytest
 import torch
 
 from trackmine.errors import TrackmineError
-from trackmine.training.launching import driving, is_running, launch, launcher_words
-from trackmine.training.runtime import optimising, repeat_factors
-from trackmine.training.runtime.examples import Example, Mark
+from trackmine.training.job_control import driving, is_running, launch, launcher_words
+from trackmine.training.runtime import examples, optimising, running
+from trackmine.training.runtime.examples import Annotation, Example
 from trackmine.training.runtime.job_folder import JobFolder, Specification, write_json
 
 
@@ -21,14 +20,14 @@ def job(tmp_path):
     with driving(job):
         job.work.mkdir()
         write_json(
-            job.specification_file, asdict(Specification("key", "detr", "detr", [], [], [], [], 12, 2, 0.1, 0, []))
+            job.specification_file, asdict(Specification("key", "detr", "detr", [], [], [], [], None, 12, 2, 0.1, 0))
         )
         yield job
 
 
 def command(job, body):
     (job.root / "small.py").write_text(f"import os, time\ndef train(job):\n    {body}\n")
-    start = "import sys, trackmine.jobs.running as r; sys.path += sys.argv[1:]; exit(r.run_job(sys.argv[1], 'small'))"
+    start = f"import sys, {running.__name__} as r; sys.path += sys.argv[1:]; exit(r.run_job(sys.argv[1], 'small'))"
     return [sys.executable, "-c", start, str(job.root)]
 
 
@@ -82,13 +81,14 @@ def test_a_resumed_job_ends_where_an_unbroken_one_does(job, monkeypatch):
     def fit(steps_to_live=None):
         weight, steps = torch.nn.Parameter(torch.zeros(3)), []
 
-        def loss_of(drawn):
+        def loss_of(random):
+            drawn = random.integers(9, size=2).tolist()
             if len(steps) == steps_to_live:
                 raise KeyboardInterrupt
             steps.append(drawn)
             yield (weight - sum(drawn) - torch.rand(3)).square().sum()
 
-        optimising.optimise(job, "Steps", 12, [([weight], 1)], np.full(9, 1 / 9), loss_of)
+        optimising.optimise(job, "Steps", 12, [([weight], 1)], loss_of)
         return weight.tolist(), len(steps)
 
     unbroken, _ = fit()
@@ -100,7 +100,7 @@ def test_a_resumed_job_ends_where_an_unbroken_one_does(job, monkeypatch):
 
 
 def test_a_rare_class_is_drawn_more_often_and_a_data_set_gets_its_share():
-    car, cone = (Example("", "", (Mark("taught", (0, 0, 1, 1), name),)) for name in ("car", "cone"))
-    chances = repeat_factors.draw_chances([cone, *[car] * 49, Example("", "", (), from_run=False)])
-    assert chances[0] / chances[1] == pytest.approx(5)
-    assert (chances[-1], chances.sum()) == pytest.approx((repeat_factors.DATA_SET_SHARE, 1))
+    car, cone = (Example("", "", (Annotation("positive", (0, 0, 1, 1), name),)) for name in ("car", "cone"))
+    probabilities = examples.sampling_probabilities([cone, *[car] * 49, Example("", "", (), from_run=False)])
+    assert probabilities[0] / probabilities[1] == pytest.approx(5)
+    assert (probabilities[-1], probabilities.sum()) == pytest.approx((examples.DATA_SET_SHARE, 1))

@@ -8,24 +8,24 @@ from PIL import Image
 from trackmine.evaluation.box_labels import read_box_labels
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import find_weights
+from trackmine.inference.weights import fetch_weights
 from trackmine.models.embedder import PatchEmbedder
 from trackmine.schemas.settings.training import TrainingSettings
-from trackmine.training.likeness import judged_classes, mark_unlike
-from trackmine.training.runtime.examples import Example, Mark
+from trackmine.training.likeness import mark_unlike
+from trackmine.training.runtime.examples import Annotation, Example
 from trackmine.training.runtime.subselection import select
 
 
 def test_most_of_a_frame_is_unlike_a_car_and_a_car_that_was_missed_is_not(data):
     truth, cars, grids = read_box_labels(Location.of(data / "kitti-object")), defaultdict(list), {}
-    embed = PatchEmbedder(find_weights(TrainingSettings().likeness_model), Engine())
+    embed = PatchEmbedder(fetch_weights(TrainingSettings().likeness_model), Engine())
     for index, name in enumerate(truth.names[:40]):
         picture = Image.open(next((data / "kitti-object/training/image_2").glob(f"{name}.*")))
         grids[name] = embed(np.asarray(picture))
         clear = (truth.images == index) & (truth.classes == "car") & (truth.occlusion <= 1)
         cars[name] = truth.boxes[clear] / (picture.size * 2)
     examples = [
-        Example(name, "", tuple(Mark("taught", tuple(box), "car", name) for box in boxes[: int(index < 20)]))
+        Example(name, "", tuple(Annotation("positive", tuple(box), "car", name) for box in boxes[: int(index < 20)]))
         for index, (name, boxes) in enumerate(cars.items())
     ]
     marked = list(mark_unlike(examples, ["car"], grids.get))
@@ -33,8 +33,3 @@ def test_most_of_a_frame_is_unlike_a_car_and_a_car_that_was_missed_is_not(data):
     assert len(missed) > 30
     assert missed.mean() < 0.03
     assert np.mean([each.unpack(each.unlike["car"]).mean() for each in marked]) > 0.6
-
-
-def test_two_tracks_are_too_few_to_say_what_a_class_is_unlike():
-    marks = [Mark("taught", (0, 0, 1, 1), name, track) for name, track in ("a1", "a2", "a2", "b3", "b4", "b5")]
-    assert judged_classes([Example("", "", tuple(marks))], ["a", "b"]) == ["b"]

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trackmine.detectors.faster_rcnn.distillation import hold_loss
-from trackmine.training.runtime.examples import GRID, Example, Mark, pack_mask
+from trackmine.training.runtime.examples import GRID, Annotation, Example, pack_mask
+from trackmine.training.runtime.optimising import distillation_loss
 from trackmine.training.runtime.subselection import cover, select
 
 CLASSES, TAUGHT = ["car", "zebra", "cone"], ["car", "cone"]
@@ -15,8 +15,13 @@ ROAD, SKY, MISSED = (0.4, 0.8, 0.6, 0.95), (0.1, 0.05, 0.3, 0.2), (0.5, 0.4, 0.7
 
 def street(**fields):
     rows = np.arange(GRID)[:, None] / GRID + np.zeros(GRID)
-    marks = Mark("taught", CAR, "car"), Mark("spared", SIGN), Mark("rejected", POSTER, "car"), Mark("spared", POSTER)
-    return Example("a.jpg", "", marks, pack_mask((rows < 0.3) | (rows > 0.7)), **fields)
+    annotations = (
+        Annotation("positive", CAR, "car"),
+        Annotation("ignored", SIGN),
+        Annotation("negative", POSTER, "car"),
+        Annotation("ignored", POSTER),
+    )
+    return Example("a.jpg", "", annotations, pack_mask((rows < 0.3) | (rows > 0.7)), **fields)
 
 
 def denied(box, example):
@@ -46,9 +51,9 @@ def test_a_labelled_image_speaks_only_against_its_own_classes():
 def test_mirroring_moves_boxes_and_background_together():
     mask = np.zeros((GRID, GRID), bool)
     mask[:, : GRID // 2] = True
-    mirrored = Example("a.jpg", "", (Mark("taught", CAR, "car"),), pack_mask(mask)).mirror()
-    assert mirrored.boxes("taught")[0] == pytest.approx((0.7, 0.4, 0.9, 0.6))
-    assert cover(mirrored.boxes("taught"), mirrored.background_mask) == [1]
+    mirrored = Example("a.jpg", "", (Annotation("positive", CAR, "car"),), pack_mask(mask)).mirror()
+    assert mirrored.boxes("positive")[0] == pytest.approx((0.7, 0.4, 0.9, 0.6))
+    assert cover(mirrored.boxes("positive"), mirrored.background_mask) == [1]
 
 
 @given(st.lists(st.integers(0, GRID), min_size=4, max_size=4, unique=True))
@@ -60,7 +65,7 @@ def test_cover_is_the_mean_of_the_mask_under_a_box(edges):
 
 def loss(now, denied=(False, False, False)):
     before, free = torch.tensor([[0.0, 0.6, 0.0, 0.4]]), torch.tensor([False, False, True])
-    return hold_loss(torch.tensor([now]).clamp(min=1e-9).log(), before, torch.tensor([denied]), free).item()
+    return distillation_loss(torch.tensor([now]).clamp(min=1e-9).log(), before, torch.tensor([denied]), free).item()
 
 
 def test_an_ignored_box_may_become_a_new_class_at_no_cost():

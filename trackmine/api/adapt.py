@@ -54,15 +54,15 @@ def adapt(
         seeds = _open_seeds(chosen.seeds, saved.label if saved else label or "", sequences, engine)
         learning = LearningSettings.parse(chosen.model_dump(include=set(LearningSettings.model_fields)))
         card = saved or Card.new(seeds.label, learning)
-        camera = Camera(card.label, learning, card.features(engine))
+        camera = Camera(card.label, learning, card.features(engine, folder.root))
         this = Pass(camera, card, writer, folder.restore(camera) if saved else Bookmarks(), chosen, problems)
         stack.enter_context(threadpool_limits(1))  # the products are small, and idle threads would spin
-        stack.enter_context(this.interrupts.watched())
+        stack.enter_context(this.interrupts.deferred())
         try:
             for sequence in sequences:
                 frames = read_sequence(sequence) if sequence else read_live(paths[0], chosen.reconnect_seconds)
-                with seeds.answers(sequence) as answers:
-                    this.watch(frames, sequence.fingerprint if sequence else None, answers)
+                with seeds.detections(sequence) as detections:
+                    this.learn_from(frames, sequence.fingerprint if sequence else None, detections)
             this.save()
         except KeyboardInterrupt:
             this.save()

@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 from trackmine.cores import usable_threads
+from trackmine.detectors.combining import OnlyClasses
 from trackmine.detectors.protocol import Detections, Detector, Resolution
 from trackmine.detectors.registry import find_detector, open_detector
+from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.inference.engine import Engine
 from trackmine.schemas.recordings import Problem, Sequence
@@ -40,12 +43,14 @@ def detect(
     inputs: PathOrUrl | Several[PathOrUrl],
     out: PathOrUrl,
     *,
+    classes: str | Several[str] = (),
     video: PathOrUrl | None = None,
     progress: Callable[[float, int], None] | None = None,
     **settings: Any,
 ) -> Detected:
     """Write every frame's boxes to a Parquet file. `model` is a model folder, a hub id or `oracle`.
 
+    `classes` limits them to some classes.
     A bad file does not raise: the rest is done, and the result's `problems` names it.
     """
     chosen, file = DetectionSettings.parse(settings), Location.of(out)
@@ -55,11 +60,10 @@ def detect(
     with ExitStack() as stack:
         writer, draw = stack.enter_context(detections_writer(file)), None
         if video is not None:
-            from trackmine.report.detection_video import detection_video
+            from trackmine.report.video import detection_video
 
             draw = stack.enter_context(detection_video(Location.of(video)))
-        engine = Engine.choose(chosen, usable_threads())
-        detector = open_detector(find_detector(model), engine, Resolution(chosen.enlarge))
+        detector = _open(model, classes, chosen)
         for sequence in sequences:
             for frame, found in _detections(detector, _frames(sequence, problems)):
                 pending.append(_rows(sequence, frame, found[found.scores >= chosen.min_score]))
@@ -68,17 +72,49 @@ def detect(
                     writer.write_table(pa.concat_tables(pending))
                     pending.clear()
                 if draw:
-                    draw(frame, found[found.scores >= chosen.draw_score])
+                    draw(frame, _sure(found, detector, chosen.draw_score))
                 if progress:
                     progress(frames, max(frames, expected))
         writer.write_table(pa.concat_tables([DETECTIONS.empty_table(), *pending]))
     return Detected(file, frames, boxes, problems)
 
 
-def load_detector(model: PathOrUrl, **settings: Any) -> Callable[[np.ndarray], Detections]:
-    """A function from one RGB image to its detections."""
-    detector = open_detector(find_detector(model), Engine.choose(DetectionSettings.parse(settings), usable_threads()))
-    return lambda image: detector([image])[0]
+class LoadedDetector:
+    """Call it with one frame, as RGB bytes or a Pillow image, for the `boxes`, `scores` and `labels` in it."""
+
+    def __init__(self, detector: Detector, min_score: float | None) -> None:
+        self._detector, self._min_score = detector, min_score
+        self.thresholds = dict(zip(detector.classes, detector.thresholds.tolist(), strict=True))
+        self.classes = detector.classes
+
+    def __call__(self, image: np.ndarray | Image.Image) -> Detections:
+        pixels = np.asarray(image.convert("RGB") if isinstance(image, Image.Image) else image)
+        if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+            raise TrackmineError(f"an image is uint8 of shape (height, width, 3), not {pixels.dtype} {pixels.shape}")
+        found = _sure(self._detector([np.ascontiguousarray(pixels)])[0], self._detector, self._min_score)
+        return found[np.argsort(-found.scores, kind="stable")]
+
+
+def load_detector(model: PathOrUrl, *, classes: str | Several[str] = (), **settings: Any) -> LoadedDetector:
+    """Load any model that `detect` runs. Without `min_score`, it gives the boxes that pass their class's threshold."""
+    chosen = DetectionSettings.parse(settings)
+    return LoadedDetector(_open(model, classes, chosen), chosen.min_score if "min_score" in settings else None)
+
+
+def _open(model: PathOrUrl, classes: str | Several[str], settings: DetectionSettings) -> Detector:
+    engine = Engine.choose(settings, usable_threads())
+    detector = open_detector(find_detector(model), engine, Resolution(settings.enlarge))
+    return (
+        OnlyClasses(detector, [classes] if isinstance(classes, str) else classes, os.fspath(model))
+        if classes
+        else detector
+    )
+
+
+def _sure(found: Detections, detector: Detector, min_score: float | None) -> Detections:
+    return found[
+        found.scores >= (detector.thresholds[found.probabilities.argmax(1)] if min_score is None else min_score)
+    ]
 
 
 def _frames(sequence: Sequence, problems: list[Problem]) -> Iterator[Frame]:
@@ -111,8 +147,5 @@ def _outside_mask(frame: Frame, found: Detections) -> Detections:
 
 def _rows(sequence: Sequence, frame: Frame, found: Detections) -> pa.Table:
     count = len(found.scores)
-    file = (
-        None if sequence.kind == "video" else Location(sequence.uri).name if sequence.kind == "image" else frame.locator
-    )
     columns = [[sequence.name] * count, [frame.number] * count, found.labels.tolist(), found.scores, *found.boxes.T]
-    return pa.table([*columns, [file] * count], names=DETECTIONS.names).cast(DETECTIONS)
+    return pa.table([*columns, [frame.file] * count], names=DETECTIONS.names).cast(DETECTIONS)

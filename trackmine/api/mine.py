@@ -112,7 +112,7 @@ def _mine(
 def _parse_training(train: bool, settings: Mapping[str, Any], given: list[str]) -> TrainingSettings | None:
     """Refuse a mistake in them before hours of mining, not after."""
     if train:
-        from trackmine.api.train import parse_settings
+        from trackmine.training.launch import parse_settings
 
         return parse_settings(settings)
     if given:

@@ -12,18 +12,31 @@ def configure_detect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="A folder that `train` or `adapt` wrote, a hub id, or `oracle`.")
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="Videos, image folders, KITTI, RobotCar, or globs.")
     parser.add_argument("--out", required=True, metavar="FILE.parquet")
+    parser.add_argument(
+        "--class",
+        dest="classes",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="Only this class. Repeat it for more.",
+    )
     parser.add_argument("--video", metavar="FILE.mp4", help="Also write a video with the boxes drawn.")
     add_settings(parser, DetectionSettings)
 
 
 def execute_detect(arguments: argparse.Namespace) -> int:
     from trackmine.api.detect import detect
-    from trackmine.cli.console import stage_progress
+    from trackmine.cli.console import ProgressDisplay
 
-    settings, progress = given_settings(arguments), partial(stage_progress(), "Detecting in frames")
-    done = detect(
-        arguments.model, arguments.inputs, arguments.out, video=arguments.video, progress=progress, **settings
-    )
+    options = {"classes": arguments.classes, "video": arguments.video, **given_settings(arguments)}
+    with ProgressDisplay() as show:
+        done = detect(
+            arguments.model,
+            arguments.inputs,
+            arguments.out,
+            progress=partial(show, "Detecting", unit="frames"),
+            **options,
+        )
     print(f"Wrote {done.boxes:,} boxes from {done.frames:,} frames to {done.out}")
     for problem in done.problems:
         print(f"  left out: {problem.uri}: {problem.cause}")
@@ -43,7 +56,7 @@ def execute_adapt(arguments: argparse.Namespace) -> int:
     from trackmine.api.adapt import adapt
 
     done = adapt(arguments.inputs, arguments.out, label=arguments.label, **given_settings(arguments))
-    print(f"Watched {done.frames:,} frames." if done.frames else "The model has already seen all of this.")
+    print(f"Learnt from {done.frames:,} frames." if done.frames else "The model has already seen all of this.")
     print(f"Class: {done.label}. Seeds tracked in all: {done.seeds:,}. The detector is in {done.out}")
     for problem in done.problems:
         print(f"  left out: {problem.uri}: {problem.cause}")

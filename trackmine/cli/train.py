@@ -9,10 +9,8 @@ from trackmine.errors import TrackmineError
 from trackmine.schemas.settings.training import TrainingSettings
 
 if TYPE_CHECKING:
-    from trackmine.api.train import Clusters
     from trackmine.training.model_folder import Trained
-
-_LEARNT = 0.25  # the recall on tracks kept out below which a new class is called out
+    from trackmine.training.parts import Clusters
 
 
 def configure_train(parser: argparse.ArgumentParser) -> None:
@@ -31,31 +29,31 @@ def configure_train(parser: argparse.ArgumentParser) -> None:
 def execute_train(arguments: argparse.Namespace) -> int:
     clusters, settings = _clusters(arguments.clusters), given_settings(arguments)
     from trackmine.api.train import train
-    from trackmine.cli.console import stage_progress
+    from trackmine.cli.console import ProgressDisplay
 
-    trained = train(arguments.runs, arguments.out, clusters=clusters, progress=stage_progress(), **settings)
+    with ProgressDisplay() as show:
+        trained = train(arguments.runs, arguments.out, clusters=clusters, progress=show, **settings)
     print("\n".join(describe(trained)))
-    print(f"\nNext: trackmine detect {shlex.quote(arguments.out)} INPUT --out found.parquet --video found.mp4")
+    if any(each.new and each.usable is False for each in trained.results):
+        print(f"\nNext: trackmine review {shlex.quote(arguments.runs[0])}")
+    else:
+        print(f"\nNext: trackmine detect {shlex.quote(arguments.out)} INPUT --out found.parquet --video found.mp4")
     return 0
 
 
 def describe(trained: "Trained") -> list[str]:
-    rows = [("class", "tracks taught", "kept out", "recall on those", "extra boxes a frame")]
+    """The validation as a table, and plain words on each new class that is not usable."""
+    rows = [("class", "tracks", "boxes held out", "AP", "threshold", "recall", "precision")]
     for each in trained.results:
-        recall = "{:.0%} -> {:.0%}".format(*each.recall) if each.recall else "-"
-        extras = "{:.2f} -> {:.2f}".format(*each.extra_per_frame)
-        rows.append(
-            (each.name + " (new)" * each.new, str(each.taught_tracks), str(each.held_out_tracks), recall, extras)
-        )
+        figures = ("-",) * 5
+        if own := each.validation:
+            ap = f"{each.before.ap:.0f} -> {own.ap:.0f}" if each.before else f"{own.ap:.0f}"
+            figures = (str(own.boxes), ap, f"{own.threshold:.2f}", f"{own.recall:.0%}", f"{own.precision:.0%}")
+        rows.append((each.name + " (new)" * each.new, str(each.tracks), *figures))
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     table = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
-    weak = [each.name for each in trained.results if each.new and each.recall and each.recall[1] < _LEARNT]
-    if weak:
-        table.append(
-            f"Not learnt well: {', '.join(weak)}. Name more tracks, or raise --steps. "
-            "For small things that COCO lacks, --detector faster-rcnn does better than detr."
-        )
-    return [*table, f"Model: {trained.model}", f"Before and after: {trained.gallery}"]
+    verdicts = [each.advice or f"{each.name} is usable." for each in trained.results if each.new]
+    return [*table, *verdicts, f"Model: {trained.model}", f"Validation frames: {trained.gallery}"]
 
 
 def _clusters(words: list[str] | None) -> "Clusters":

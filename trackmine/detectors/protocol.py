@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
+from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import Boxes
 
 
@@ -28,6 +30,15 @@ class Detections:
     ) -> Detections:
         """For a detector that gives a box one class, by its index, and one score."""
         return cls(boxes, scores[:, None] * (indices[:, None] == np.arange(len(classes))), scores, classes)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Detections], classes: Sequence[str]) -> Detections:
+        """The boxes of several detectors, whose classes are all among `classes`."""
+        probabilities = [part.probabilities @ np.equal.outer(part.classes, classes) for part in parts]
+        boxes, objectness = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("boxes", "objectness")
+        )
+        return cls(boxes, np.concatenate(probabilities), objectness, classes)
 
     @property
     def scores(self) -> np.ndarray:
@@ -69,3 +80,12 @@ class Detector(Protocol):
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Detections]:
         """Detect in one or more RGB images of one size."""
+
+
+def find_class(wanted: str, classes: Iterable[str], owner: str) -> str:
+    """The class as its owner spells it."""
+    spellings = {name.casefold(): name for name in classes if name != "N/A"}  # COCO's unused ids
+    if (key := wanted.strip().casefold()) in spellings:
+        return spellings[key]
+    nearest = ", ".join(spellings[name] for name in difflib.get_close_matches(key, spellings, cutoff=0))
+    raise TrackmineError(f"{owner} has no class {wanted!r}" + (f"; the nearest are {nearest}" if nearest else ""))

@@ -1,16 +1,18 @@
-"""The kinds of detector, and loading whichever a model's folder holds."""
+"""The kinds of detector, and loading those that a model's folder holds."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
+from trackmine.detectors.combining import SideBySide
 from trackmine.detectors.protocol import Detector, Resolution
+from trackmine.detectors.riders import RULE_FILE, WithCyclists
+from trackmine.detectors.trainer import Trainer
 from trackmine.errors import TrackmineError
 from trackmine.files import PathOrUrl
 from trackmine.inference.engine import Engine
-from trackmine.inference.remote import fetch_weights
-from trackmine.inference.weights import Weights
+from trackmine.inference.weights import Weights, fetch_weights
 from trackmine.schemas.settings.mining import MiningSettings
 
 
@@ -22,13 +24,24 @@ class DetectorKind:
     """The file by which a folder is known to hold one."""
     loader: str
     """Takes `Weights`, an `Engine` and a `Resolution`, and gives a `Detector`."""
+    trainer: str | None = None
+    """A `Trainer`, if `train` can make one."""
 
 
+# Where a folder holds several, a later one takes over the classes that they share.
 KINDS = {
+    "detr": DetectorKind("config.json", "detr.detector:DetrDetector", "detr.trainer:TRAINER"),
+    "faster-rcnn": DetectorKind("faster_rcnn.json", "faster_rcnn.detector:RcnnDetector", "faster_rcnn.trainer:TRAINER"),
     "camera": DetectorKind("camera.json", "camera.storage:load_camera_detector"),
-    "faster-rcnn": DetectorKind("faster_rcnn.json", "faster_rcnn.detector:RcnnDetector"),
-    "detr": DetectorKind("config.json", "detr.detector:DetrDetector"),
+    "compact": DetectorKind("compact.json", "compact.detector:CompactDetector", "compact.trainer:TRAINER"),
 }
+
+
+def find_trainer(name: str) -> Trainer:
+    trainers = {key: kind.trainer for key, kind in KINDS.items() if kind.trainer}
+    if name not in trainers:
+        raise TrackmineError(f"detector = {name!r}: give one of {', '.join(trainers)}")
+    return resolve_name(f"{__package__}.{trainers[name]}")
 
 
 def find_detector(model: PathOrUrl) -> Weights:
@@ -41,8 +54,14 @@ def find_detector(model: PathOrUrl) -> Weights:
 
 
 def open_detector(weights: Weights, engine: Engine, resolution: Resolution | None = None) -> Detector:
-    """Load the detector that a model's files hold."""
-    for kind in KINDS.values():
-        if (weights.folder / kind.marker).is_file():
-            return resolve_name(f"{__package__}.{kind.loader}")(weights, engine, resolution or Resolution())
-    raise TrackmineError(f"{weights.version.id} holds no detector; give a folder that `train` or `adapt` wrote")
+    """Load all that a model's files hold, as one detector."""
+    parts: list[Detector] = [
+        resolve_name(f"{__package__}.{kind.loader}")(weights, engine, resolution or Resolution())
+        for kind in KINDS.values()
+        if (weights.folder / kind.marker).is_file()
+    ]
+    if not parts:
+        raise TrackmineError(f"{weights.version.id} holds no detector; give a folder that `train` or `adapt` wrote")
+    if (weights.folder / RULE_FILE).is_file():
+        parts[0] = WithCyclists(parts[0])
+    return parts[0] if len(parts) == 1 else SideBySide(parts)

@@ -1,1 +1,1 @@
-"""From a run's tracks to a detector: what to teach, the job's bundle, the DETR job, and the test of its result."""
+"""From the tracks of runs to a model: its data set, its jobs, and its validation. `launch` is the way in."""

@@ -1,7 +1,7 @@
 """A labelled data set in COCO's format, as examples."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice, zip_longest
 
@@ -13,40 +13,52 @@ from trackmine.geometry.boxes import clip
 from trackmine.sources.coco_labels import read_coco
 from trackmine.sources.digests import sample_file
 from trackmine.sources.images.decoding import as_rgb, open_picture, read_picture
-from trackmine.training.plan import Plan
-from trackmine.training.runtime.examples import Example, Mark
+from trackmine.training.dataset import TrainingSet
+from trackmine.training.runtime.examples import Annotation, Example
 
 
-def add_coco(plan: Plan, labels: Location, images: Location | None, known: Sequence[str], count: int) -> None:
-    """Add up to `count` images, for which the classes take turns to pick. Crowds are spared."""
+def coco_classes(labels: Location, known: Iterable[str]) -> set[str]:
+    """The classes that a data set has boxes of, spelt as the `known` ones are."""
+    coco, spellings = read_coco(file := _labels_file(labels)), {name.casefold(): name for name in known}
+    if not (used := {entry.category_id for entry in coco.annotations}):
+        raise TrackmineError(f"{file} has no annotations; give another file, or leave out --with-coco")
+    return {spellings.get(each.name.casefold(), each.name) for each in coco.categories if each.id in used}
+
+
+def add_coco(
+    dataset: TrainingSet, labels: Location, images: Location | None, classes: Collection[str], count: int
+) -> None:
+    """Add up to `count` images, for which the classes take turns to pick. Crowds and other classes are ignored."""
     file = _labels_file(labels)
     coco = read_coco(file)
-    spellings = {name.casefold(): name for name in (*plan.taught, *known)}
-    names = {category.id: spellings.get(category.name.casefold(), category.name) for category in coco.categories}
+    spellings = {name.casefold(): name for name in classes}
+    names = {each.id: spellings[each.name.casefold()] for each in coco.categories if each.name.casefold() in spellings}
     by_image, by_class = defaultdict(list), defaultdict(list)
     for entry in coco.annotations:
         by_image[entry.image_id].append(entry)
-        by_class[entry.category_id].append(entry.image_id)
+        if entry.category_id in names:
+            by_class[entry.category_id].append(entry.image_id)
     turns = dict.fromkeys(image for image in chain(*zip_longest(*by_class.values())) if image is not None)
     if not (chosen := list(islice(turns, count))):
-        raise TrackmineError(f"{file} has no annotations; give another file, or leave out --with-coco")
+        return
     files = {image.id: image.file_name for image in coco.images}
     folder, sources = _image_folder(file, images, files[chosen[0]]), {}
     for image_id in chosen:
-        source, marks = folder / files[image_id], []
+        source, annotations = folder / files[image_id], []
         extent = np.tile(open_picture(source).size, 2)
         for entry in by_image[image_id]:
             x, y, width, height = entry.bbox
             box = clip(np.array([x, y, x + width, y + height]) / extent, 1, 1).round(5)
+            name = names.get(entry.category_id, "")
             if (box[2:] > box[:2]).all():
-                marks.append(
-                    Mark("spared" if entry.iscrowd else "taught", tuple(box.tolist()), names[entry.category_id])
+                annotations.append(
+                    Annotation("positive" if name and not entry.iscrowd else "ignored", tuple(box.tolist()), name)
                 )
-        sources[image := plan.image_name(sample_file(source, pieces=3))] = source
-        plan.examples.append(
-            Example(image, files[image_id], tuple(marks), complete=tuple(names.values()), from_run=False)
+        sources[image := dataset.image_name(sample_file(source, pieces=3))] = source
+        dataset.examples.append(
+            Example(image, files[image_id], tuple(annotations), complete=tuple(names.values()), from_run=False)
         )
-    plan.pictures.append(partial(_pictures, plan, sources))
+    dataset.pictures.append(partial(_pictures, dataset, sources))
 
 
 def _labels_file(where: Location) -> Location:
@@ -68,7 +80,7 @@ def _image_folder(file: Location, given: Location | None, image: str) -> Locatio
     raise TrackmineError(f"{image}, of {file}, is not in {given or 'a folder near it'}; give --coco-images")
 
 
-def _pictures(plan: Plan, sources: dict[str, Location]) -> Iterator[tuple[str, np.ndarray]]:
+def _pictures(dataset: TrainingSet, sources: dict[str, Location]) -> Iterator[tuple[str, np.ndarray]]:
     for image, source in sources.items():
         picture = read_picture(source)
-        yield image, as_rgb(picture, plan.size(picture.shape[1], picture.shape[0]))
+        yield image, as_rgb(picture, dataset.input_size(picture.shape[1], picture.shape[0]))

@@ -12,20 +12,18 @@ from trackmine.training.runtime.examples import GRID, Example, pack_mask
 from trackmine.training.runtime.subselection import MIN_COVER
 
 FITTED_FRAMES = 400
-_MIN_TRACKS = 3  # fewer do not show how much a class varies
 _SHRINKAGE = 0.1
-_ODD_SHARE = 0.05  # of a class's boxes may be mistakes, and do not set its threshold
-_MARGIN = 0.5  # the threshold lies this far from the average patch towards the least typical of the other boxes
-_MAX_THRESHOLD = 0.5  # standard deviations of all patches
+_LEVEL = 0.4  # the threshold lies this far from the average patch towards the median box of the class
+_LONE_LEVEL = 0.2  # for a class of one track, which can only be judged by its own direction
 
 Patches = Callable[[str], np.ndarray]
 """From an image's name to its features, of shape (rows, columns, channels)."""
 
 
 def mark_unlike(examples: Sequence[Example], classes: Sequence[str], patches: Patches) -> Iterator[Example]:
-    """Each example, with a mask for each class that has enough tracks. A labelled data set's images need none."""
+    """Each example, with a mask for each class. A labelled data set's images need none."""
     ours = [example for example in examples if example.from_run]
-    ours.sort(key=lambda example: (set(classes).isdisjoint(example.labels("taught")), example.image))
+    ours.sort(key=lambda example: (set(classes).isdisjoint(example.labels("positive")), example.image))
     rules = _fit(ours[:FITTED_FRAMES], classes, patches)
     for example in examples:
         masks = {
@@ -34,12 +32,6 @@ def mark_unlike(examples: Sequence[Example], classes: Sequence[str], patches: Pa
             if example.from_run
         }
         yield replace(example, unlike=masks)
-
-
-def judged_classes(examples: Sequence[Example], classes: Sequence[str]) -> list[str]:
-    """Those of `classes` that have enough tracks."""
-    tracks = {(mark.label, mark.track) for each in examples for mark in each.marks if mark.role == "taught"}
-    return [name for name in classes if sum(label == name for label, _ in tracks) >= _MIN_TRACKS]
 
 
 def _fit(examples: Sequence[Example], classes: Sequence[str], patches: Patches) -> dict[str, tuple[np.ndarray, float]]:
@@ -51,10 +43,10 @@ def _fit(examples: Sequence[Example], classes: Sequence[str], patches: Patches) 
         every = grid.reshape(-1, grid.shape[2])
         means.append(every.mean(0))
         products = products + every.T @ every / len(every)
-        for mark in example.marks:
-            if mark.role == "taught" and mark.label in boxes:
-                inside = grid[pixel_bounds(np.multiply(mark.box, grid.shape[1::-1] * 2), *grid.shape[1::-1])]
-                boxes[mark.label][mark.track].append(inside.reshape(-1, grid.shape[2]).astype(np.float16))
+        for annotation in example.annotations:
+            if annotation.role == "positive" and annotation.label in boxes:
+                inside = grid[pixel_bounds(np.multiply(annotation.box, grid.shape[1::-1] * 2), *grid.shape[1::-1])]
+                boxes[annotation.label][annotation.track].append(inside.reshape(-1, grid.shape[2]).astype(np.float16))
     centre = np.mean(means, 0)
     spread = products / len(examples) - np.outer(centre, centre)
     inverse = np.linalg.inv(spread + _SHRINKAGE * spread.diagonal().mean() * np.eye(len(centre)))
@@ -65,13 +57,13 @@ def _fit(examples: Sequence[Example], classes: Sequence[str], patches: Patches) 
 
     rules = {}
     for name, tracks in boxes.items():
-        if len(tracks) < _MIN_TRACKS:
+        if not tracks:
             continue
         offsets = np.array([np.mean([box.mean(0, np.float32) for box in own], 0) for own in tracks.values()]) - centre
         scores = []
         for own, offset in zip(tracks.values(), offsets, strict=True):
-            others = towards(offsets.sum(0) - offset)
+            others = towards(offsets.sum(0) - offset * (len(tracks) > 1))
             scores += [np.quantile((box - centre) @ others, MIN_COVER) for box in own]
-        weakest, direction = np.quantile(scores, _ODD_SHARE), towards(offsets.sum(0))
-        rules[name] = direction, float(centre @ direction + min(weakest, _MARGIN * weakest, _MAX_THRESHOLD))
+        direction, level = towards(offsets.sum(0)), _LEVEL if len(tracks) > 1 else _LONE_LEVEL
+        rules[name] = direction, float(centre @ direction + level * np.median(scores))
     return rules

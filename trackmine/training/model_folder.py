@@ -1,25 +1,21 @@
-"""A model's folder, which changes only once a job has finished."""
+"""A model's folder, which changes only once all of its jobs have finished."""
 
 import json
-import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from trackmine.detectors.faster_rcnn.files import DESCRIPTION_FILE, TENSOR_FILE
+from trackmine.detectors.riders import BICYCLE, CYCLIST, PERSON, RULE_FILE
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.store.owned_folder import OwnedFolder
-from trackmine.training.held_out import ClassResult, judge
-from trackmine.training.report_page import render_gallery
-from trackmine.training.runtime.job_folder import JobFolder
+from trackmine.store.ownership import OwnedFolder
+from trackmine.training.parts import Part
+from trackmine.training.results import ClassResult, Findings, render_page
 
-RECORD, GALLERY = "training.json", "report/index.html"
-_FILES = {
-    "detr": (TENSOR_FILE, "config.json", "preprocessor_config.json"),
-    "faster-rcnn": (TENSOR_FILE, DESCRIPTION_FILE),
-}
+RECORD, PAGE = "training.json", "report/index.html"
+_FINDINGS = "findings.json"
 
 
 @dataclass(frozen=True)
@@ -29,37 +25,66 @@ class Trained:
     results: list[ClassResult]
 
 
-def reserve(out: Location, detector: str) -> None:
+@dataclass(frozen=True)
+class FinishedPart:
+    """One detector's files and its validation, kept apart from any model."""
+
+    folder: Location
+
+    def exists(self) -> bool:
+        return (self.folder / _FINDINGS).exists()
+
+    def findings(self) -> Findings:
+        return TypeAdapter(Findings).validate_json((self.folder / _FINDINGS).read_bytes())
+
+    def store(self, files: Location, names: Sequence[str], findings: Findings) -> None:
+        """The findings come last, and vouch for the files."""
+        _copy(files, self.folder, names)
+        (self.folder / _FINDINGS).write_bytes(json.dumps(asdict(findings)).encode())
+
+
+def reserve(out: Location, parts: Sequence[Part]) -> None:
     """Refuse, before any work, a folder in which the model would replace anything but a model."""
     folder = OwnedFolder(out)
     if out.filesystem.isfile(out.path) or ((owned := folder.owned()) and RECORD not in owned):
         raise TrackmineError(f"{out} holds something that `train` did not write; choose another --out")
-    folder.claim([*_FILES[detector], RECORD, GALLERY])
+    folder.claim(_files(parts))
 
 
-def published(out: Location, key: str, detector: str) -> Trained | None:
-    """The model that is there, if it is whole and is the result of this very job."""
-    if not all((out / name).exists() for name in (*_FILES[detector], RECORD, GALLERY)):
+def published(out: Location, key: str, parts: Sequence[Part]) -> Trained | None:
+    """The model that is there, if it is whole and is the result of these very jobs."""
+    if not all((out / name).exists() for name in _files(parts)):
         return None
     try:
         record = json.loads((out / RECORD).read_bytes())
         results = TypeAdapter(list[ClassResult]).validate_python(record["held_out"])
-        return Trained(out, out / GALLERY, results) if record["key"] == key else None
+        return Trained(out, out / PAGE, results) if record["key"] == key else None
     except (ValueError, KeyError, TypeError):
         return None
 
 
-def publish(job: JobFolder, out: Location, provenance: dict[str, Any]) -> Trained:
-    """The record goes first and comes back last. The job keeps its result until then, so a repeat mends a kill."""
-    spec, answers = job.specification, json.loads(job.predictions.read_bytes())
-    results = judge(job.examples, answers, spec.new)
-    gallery = render_gallery(out.name, results, job.examples, answers, job.images)
-    record = {"key": spec.key, "classes": spec.classes, **provenance, "held_out": [asdict(each) for each in results]}
+def publish(out: Location, parts: Sequence[Part], finished: Sequence[FinishedPart], record: dict[str, Any]) -> Trained:
+    """The record goes first and comes back last. The parts are kept until then, so a repeat recovers from a kill."""
+    findings = [each.findings() for each in reversed(finished)]
+    results, page = [result for each in findings for result in each.results], render_page(out.name, findings)
     (out / RECORD).remove()
-    for name in _FILES[spec.detector]:
-        with (out / name).staged() as path:
-            shutil.copyfile(job.model / name, path)
-    (out / GALLERY).write_bytes(gallery)
-    OwnedFolder(out).keep_only([*_FILES[spec.detector], RECORD, GALLERY])
-    (out / RECORD).write_bytes(json.dumps(record, indent=1).encode())
-    return Trained(out, out / GALLERY, results)
+    for part, source in zip(parts, finished, strict=True):
+        _copy(source.folder, out, part.trainer.files)
+    if RULE_FILE in _files(parts):
+        (out / RULE_FILE).write_bytes(json.dumps({CYCLIST: [PERSON, BICYCLE]}).encode())
+    (out / PAGE).write_bytes(page)
+    OwnedFolder(out).keep_only(_files(parts))
+    held_out = [asdict(each) | {"usable": each.usable} for each in results]
+    (out / RECORD).write_bytes(json.dumps(record | {"held_out": held_out}, indent=1).encode())
+    return Trained(out, out / PAGE, results)
+
+
+def _files(parts: Sequence[Part]) -> list[str]:
+    rule = [RULE_FILE] * any(part.cyclists_by_rule for part in parts)
+    return [*(name for part in parts for name in part.trainer.files), *rule, RECORD, PAGE]
+
+
+def _copy(source: Location, target: Location, names: Sequence[str]) -> None:
+    for name in names:
+        with (target / name).staged() as path:
+            (source / name).download(path)

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from trackmine.report.drawing import draw_boxes
 from trackmine.training.held_out import Answers, ClassResult
 from trackmine.training.runtime.examples import Example
-from trackmine.training.runtime.predictions import SURE, Prediction
+from trackmine.training.runtime.validation import SURE, Prediction
 
 _FRAMES = 24
 _SIZE = (960, 600)

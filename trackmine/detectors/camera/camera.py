@@ -8,19 +8,46 @@ import numpy as np
 from trackmine.detectors.camera.detector import PROPOSALS, VOTE_OVERLAP, AdaptedDetector
 from trackmine.detectors.camera.ensemble import MATCH, MAX_OVERLAP, Ensemble
 from trackmine.detectors.camera.features import CELL, CHANNELS, Features
-from trackmine.detectors.camera.motion import carry
 from trackmine.detectors.camera.objective import RunningMean
 from trackmine.detectors.camera.refinement import WindowSample, fit_refinement
-from trackmine.detectors.camera.shapes import count_shapes, window_shapes
 from trackmine.detectors.camera.threshold import MIN_DETECTION, PastScores
-from trackmine.detectors.camera.windows import CellMap, distinct, feature_length
-from trackmine.geometry.boxes import Boxes, iou_matrix, sizes
+from trackmine.detectors.camera.windows import CellMap, count_shapes, distinct, feature_length, window_shapes
+from trackmine.geometry.boxes import Boxes, centres, iou_matrix, points_in, sizes
 from trackmine.schemas.settings.detection import LearningSettings
 
+# The middle of a box is the object; its rim is often background.
+PLACES = np.stack(np.meshgrid(np.linspace(0.25, 0.75, 5), np.linspace(0.15, 0.75, 5)), -1).reshape(-1, 2)
+FLOW = {"winSize": (15, 15), "maxLevel": 4}
+MAX_GROWTH = 1.25  # in one frame
 MIN_SIDE = 0.5  # cells; nothing can be learnt from a thinner box
-UNTRACKED_DOUBT = 2.0  # one sighting says less than a track, so a bystander's 1 - score counts this many times
+UNTRACKED_DOUBT = 2.0  # one detection says less than a track, so a bystander's 1 - score counts this many times
 
-Look = Callable[[], tuple[Boxes, np.ndarray]]
+
+def propagate(boxes: Boxes, before: np.ndarray, after: np.ndarray) -> Boxes:
+    """Median flow: move and scale each box with the half of its points that flow best leads back home.
+
+    Boxes are in pixels of the two grey images.
+    """
+    if not len(boxes):
+        return boxes
+    start = points_in(boxes, PLACES).reshape(-1, 2).astype(np.float32)
+    there = cv2.calcOpticalFlowPyrLK(before, after, start, None, **FLOW)[0]
+    back = cv2.calcOpticalFlowPyrLK(after, before, there, None, **FLOW)[0]
+    misses = np.linalg.norm(back - start, axis=1).reshape(len(boxes), -1)
+    trusted = misses.argsort(1)[:, : len(PLACES) // 2, None]
+    start, there = (np.take_along_axis(points.reshape(len(boxes), -1, 2), trusted, 1) for points in (start, there))
+    growth = np.median(_distances(there) / _distances(start), 1).clip(1 / MAX_GROWTH, MAX_GROWTH)[:, None]
+    middles = np.median(there - growth[:, None] * (start - centres(boxes)[:, None]), 1)
+    return np.tile(middles, 2) + growth * (boxes - np.tile(centres(boxes), 2))
+
+
+def _distances(points: np.ndarray) -> np.ndarray:
+    """(boxes, pairs): between every two of a box's points."""
+    first, second = np.triu_indices(points.shape[1], 1)
+    return np.linalg.norm(points[:, first] - points[:, second], axis=2)
+
+
+Detect = Callable[[], tuple[Boxes, np.ndarray]]
 """Asks the oracle about the present frame: boxes of the class in its pixels, and their scores."""
 
 
@@ -32,7 +59,7 @@ class Camera:
         self.shape_counts = count_shapes(np.zeros((0, 4)))
         self.sample = WindowSample.empty(feature_length(CHANNELS))
         self.bystanders = np.zeros((0, 5))
-        """The oracle's latest confident boxes and their scores. Flow carries them, and none is used as a negative."""
+        """The oracle's latest confident boxes and their scores. Flow propagates them, and none is a negative."""
         self.frames = self.seeds = 0
         self._grey: np.ndarray | None = None
 
@@ -45,7 +72,7 @@ class Camera:
         return self.past.trusted(self.settings.seed_share)
 
     @property
-    def _sightings(self) -> np.ndarray:
+    def _confidences(self) -> np.ndarray:
         """The confidence in each bystander."""
         return 1 - UNTRACKED_DOUBT * (1 - self.bystanders[:, 4])
 
@@ -54,36 +81,36 @@ class Camera:
         self.ensemble.instances, self.bystanders = [], self.bystanders[:0]
 
     def recall(self, image: np.ndarray) -> None:
-        """Show a camera that was read from disk the last frame that it watched."""
+        """Show a camera that was read from disk the last frame that it saw."""
         self._grey = cv2.cvtColor(self.features.resize(image)[0], cv2.COLOR_RGB2GRAY)
 
-    def watch(self, image: np.ndarray, look: Look) -> None:
+    def learn_from(self, image: np.ndarray, detect: Detect) -> None:
         resized, to_cells = self.features.resize(image)
         self._follow(cv2.cvtColor(resized, cv2.COLOR_RGB2GRAY))
         seeds, scores = np.zeros((0, 4)), np.zeros(0)
-        if looks := self.frames % self.settings.oracle_every == 0:
-            boxes, scores = look()
+        if is_keyframe := self.frames % self.settings.oracle_every == 0:
+            boxes, scores = detect()
             seeds, scores = self._consult(boxes * to_cells, scores.astype(np.float64))
-        chance = np.random.default_rng(self.frames)  # so that a resumed pass draws what an unbroken one would
+        random = np.random.default_rng(self.frames)  # so that a resumed pass draws what an unbroken one would
         self.frames += 1
-        # Past the paper, each look teaches, even with nothing tracked: an empty scene is the best of negatives.
-        reviews = looks and self.settings.refine and self.has_learnt
+        # Past the paper, each keyframe teaches, even with nothing tracked: an empty scene is the best of negatives.
+        reviews = is_keyframe and self.settings.refine and self.has_learnt
         if not (len(seeds) or self.ensemble.instances or reviews):
             return
         if not self.features.fitted:
             self.features.fit(resized, seeds)
-        cells, spared = self.features.cells(resized), self.bystanders[:, :4]
+        cells, ignored = self.features.cells(resized), self.bystanders[:, :4]
         for seed, score in zip(seeds, scores, strict=True):
-            self.seeds += self.ensemble.enrol(cells, seed, score, np.vstack([seeds, spared]), chance)
-        sighted = spared[self._sightings >= self._trusted] if reviews else spared[:0]
-        self.shape_counts += count_shapes(np.unique(np.vstack([seeds, sighted]), axis=0))
+            self.seeds += self.ensemble.enrol(cells, seed, score, np.vstack([seeds, ignored]), random)
+        detected = ignored[self._confidences >= self._trusted] if reviews else ignored[:0]
+        self.shape_counts += count_shapes(np.unique(np.vstack([seeds, detected]), axis=0))
         shapes = window_shapes(self.shape_counts)
-        self.ensemble.learn(cells, shapes, spared)
+        self.ensemble.learn(cells, shapes, ignored)
         if self.settings.refine and (self.ensemble.instances or reviews):
             proposals, _ = cells.peaks(self.ensemble.mean.model.astype(np.float32), shapes, PROPOSALS)
             if reviews and self.settings.joint:
-                self._redetect(cells, proposals, chance)
-            self._sample_windows(cells, proposals, chance)
+                self._redetect(cells, proposals, random)
+            self._sample_windows(cells, proposals, random)
 
     def detector(self) -> AdaptedDetector:
         mean, shapes = self.ensemble.mean.model.astype(np.float32), window_shapes(self.shape_counts)
@@ -96,14 +123,14 @@ class Camera:
         if self._grey is None or self._grey.shape != grey.shape:
             self.cut()
         else:
-            moved = carry(np.vstack([self.bystanders[:, :4], self.ensemble.boxes]) * CELL, self._grey, grey) / CELL
+            moved = propagate(np.vstack([self.bystanders[:, :4], self.ensemble.boxes]) * CELL, self._grey, grey) / CELL
             self.bystanders[:, :4] = moved[: len(self.bystanders)]
             for instance, box in zip(self.ensemble.instances, moved[len(self.bystanders) :], strict=True):
                 instance.box = box
         self._grey = grey
 
     def _consult(self, boxes: Boxes, scores: np.ndarray) -> tuple[Boxes, np.ndarray]:
-        """The seeds among the oracle's answers, best first."""
+        """The seeds among the oracle's detections, best first."""
         order = np.argsort(-scores)
         order = order[(scores[order] >= MIN_DETECTION) & (sizes(boxes[order]).min(1) >= MIN_SIDE)]
         boxes, scores = boxes[order], scores[order]
@@ -115,17 +142,17 @@ class Camera:
             self.bystanders = np.column_stack([boxes, scores])[confident]
         return boxes[is_seed], scores[is_seed]
 
-    def _redetect(self, cells: CellMap, proposals: Boxes, chance: np.random.Generator) -> None:
+    def _redetect(self, cells: CellMap, proposals: Boxes, random: np.random.Generator) -> None:
         """Past the paper: track what the mean ranks above all of its false alarms, if the oracle trusts it too."""
-        spared = self.bystanders[:, :4]
-        for overlaps in iou_matrix(proposals[distinct(proposals, MAX_OVERLAP)], spared):
+        ignored = self.bystanders[:, :4]
+        for overlaps in iou_matrix(proposals[distinct(proposals, MAX_OVERLAP)], ignored):
             if overlaps.max(initial=0) < MATCH:
                 return
             if (score := self.bystanders[overlaps.argmax(), 4]) >= self._trusted:
-                self.ensemble.enrol(cells, spared[overlaps.argmax()].copy(), score, spared, chance)
+                self.ensemble.enrol(cells, ignored[overlaps.argmax()].copy(), score, ignored, random)
 
-    def _sample_windows(self, cells: CellMap, proposals: Boxes, chance: np.random.Generator) -> None:
+    def _sample_windows(self, cells: CellMap, proposals: Boxes, random: np.random.Generator) -> None:
         others = iou_matrix(self.bystanders[:, :4], self.ensemble.boxes).max(1, initial=0) < MATCH
         objects = np.vstack([self.ensemble.boxes, self.bystanders[others, :4]])
         tracked = [-np.inf if each.doubts else each.confidence for each in self.ensemble.instances]
-        self.sample.offer(cells, proposals, objects, np.concatenate([tracked, self._sightings[others]]), chance)
+        self.sample.offer(cells, proposals, objects, np.concatenate([tracked, self._confidences[others]]), random)

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from trackmine.detectors.camera.objective import RunningMean, Samples
-from trackmine.detectors.camera.tuning import self_tuned
+from trackmine.detectors.camera.objective import RunningMean, Samples, self_tuned
 from trackmine.detectors.camera.windows import CellMap, Shape, distinct, without_ring
 from trackmine.geometry.boxes import Boxes, iou, iou_matrix, share_inside, sizes
 from trackmine.schemas.settings.detection import LearningSettings
@@ -38,7 +37,7 @@ class Instance:
     confidence: float
     """The best score that the oracle gave it."""
     doubts: int = 0
-    """The oracle's latest looks in a row that did not find it."""
+    """The oracle's latest keyframes in a row that did not find it."""
 
 
 @dataclass
@@ -51,22 +50,22 @@ class Ensemble:
     def boxes(self) -> Boxes:
         return np.array([instance.box for instance in self.instances]).reshape(-1, 4)
 
-    def enrol(self, cells: CellMap, seed: Boxes, score: float, spared: Boxes, chance: np.random.Generator) -> bool:
+    def enrol(self, cells: CellMap, seed: Boxes, score: float, ignored: Boxes, random: np.random.Generator) -> bool:
         """Start a tracker from the mean, against random negatives, unless the seed has one or there is no room."""
         if len(self.instances) >= MAX_INSTANCES or (iou(seed, self.boxes) > MATCH).any():
             return False
-        corners = chance.random((RANDOM_NEGATIVES, 2)) * (cells.size - sizes(seed))
-        negatives = clear_of(np.hstack([corners, corners + sizes(seed)]), np.vstack([seed, self.boxes, spared]))
+        corners = random.random((RANDOM_NEGATIVES, 2)) * (cells.size - sizes(seed))
+        negatives = clear_of(np.hstack([corners, corners + sizes(seed)]), np.vstack([seed, self.boxes, ignored]))
         samples = self._samples(cells, seed, negatives)
         model = self_tuned(self._anchor, samples, self._anchor, len(self.instances) + 1, FIRST_MARGIN)
         self.instances.append(Instance(seed, model, RunningMean(model.astype(np.float64), 1), score))
         return True
 
-    def learn(self, cells: CellMap, shapes: list[Shape], spared: Boxes) -> None:
+    def learn(self, cells: CellMap, shapes: list[Shape], ignored: Boxes) -> None:
         """Find each instance near its box, drop the lost, and update the others and their mean.
 
         There is no teleportation and no cloning, so an instance's other detections are false, unless they are on
-        another instance or on a `spared` box.
+        another instance or on a `ignored` box.
         """
         found: list[tuple[Instance, Boxes]] = []
         for instance in self.instances:
@@ -76,7 +75,7 @@ class Ensemble:
                 instance.box = box
                 found.append((instance, candidates))
         self.instances = [instance for instance, _ in found]
-        objects, anchor = np.vstack([self.boxes, spared]), self._anchor
+        objects, anchor = np.vstack([self.boxes, ignored]), self._anchor
         for instance, candidates in found:
             samples = self._samples(cells, instance.box, hard_negatives(candidates, instance.box, objects))
             # A margin already guards against the windows that were not sampled.
@@ -89,7 +88,7 @@ class Ensemble:
         """Where the instance is now, or None if it is lost."""
         if share_inside(instance.box, np.array([0, 0, *cells.size])) < 0.5:
             return None
-        if self.settings.refine:  # the oracle's box, carried by flow, is tighter than any window
+        if self.settings.refine:  # the oracle's box, propagated by flow, is tighter than any window
             return instance.box if (iou(instance.box, candidates) >= MATCH).any() else None
         # Unsuppressed, some window of some size is always near, and the box wanders off through the sizes.
         detections = candidates[distinct(candidates, MAX_OVERLAP)]

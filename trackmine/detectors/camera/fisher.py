@@ -41,13 +41,13 @@ def dense_descriptors(image: np.ndarray) -> np.ndarray:
 
 
 def fit_vocabulary(image: np.ndarray, attention: np.ndarray) -> Tensors:
-    """A PCA and a mixture of Gaussians. `attention` is each cell's chance of being sampled."""
+    """A PCA and a mixture of Gaussians. `attention` is each cell's random of being sampled."""
     from sklearn.mixture import GaussianMixture
 
-    chances = np.kron(attention, np.full((2, 2), 0.25)).ravel()
-    descriptors = dense_descriptors(image).reshape(len(chances), -1)
-    centre, axes, _ = principal_axes(descriptors, chances, DESCRIPTOR_LENGTH)
-    sample = np.random.default_rng(0).choice(descriptors, FITTED_DESCRIPTORS, p=chances)
+    probabilities = np.kron(attention, np.full((2, 2), 0.25)).ravel()
+    descriptors = dense_descriptors(image).reshape(len(probabilities), -1)
+    centre, axes, _ = principal_axes(descriptors, probabilities, DESCRIPTOR_LENGTH)
+    sample = np.random.default_rng(0).choice(descriptors, FITTED_DESCRIPTORS, p=probabilities)
     with warnings.catch_warnings(action="ignore"):  # a vocabulary need not have converged
         mixture = GaussianMixture(GAUSSIANS, covariance_type="diag", reg_covar=1e-4, max_iter=25, random_state=0)
         mixture.fit(((sample - centre) @ axes).astype(np.float64))

@@ -50,29 +50,29 @@ class WindowSample:
         return cls(np.zeros((0, length), np.float16), np.zeros((0, OFFSETS.stop), np.float32))
 
     def offer(
-        self, cells: CellMap, proposals: Boxes, objects: Boxes, confidences: np.ndarray, chance: np.random.Generator
+        self, cells: CellMap, proposals: Boxes, objects: Boxes, confidences: np.ndarray, random: np.random.Generator
     ) -> None:
         """Windows around the objects, and the mean's `proposals` (best first), both near them and away from them."""
         proposals = proposals[distinct(proposals, 0.5)]
         touching = iou_matrix(proposals, objects).max(1, initial=0) >= TOUCH
-        near, far = chance.permutation(proposals[touching])[: 2 * len(objects)], proposals[~touching]
-        shaken = moved_by(chance.normal(0, np.tile(JITTER, (len(objects), 1))), objects.repeat(len(JITTER), 0))
-        windows = np.vstack([shaken, near, far[:WORST], chance.permutation(far[WORST:])[:OTHER_NEGATIVES]])
+        near, far = random.permutation(proposals[touching])[: 2 * len(objects)], proposals[~touching]
+        shaken = moved_by(random.normal(0, np.tile(JITTER, (len(objects), 1))), objects.repeat(len(JITTER), 0))
+        windows = np.vstack([shaken, near, far[:WORST], random.permutation(far[WORST:])[:OTHER_NEGATIVES]])
         facts = np.zeros((len(windows), OFFSETS.stop))
         if len(objects):
             overlaps = iou_matrix(windows, objects)
             nearest = overlaps.argmax(1)
             facts = np.column_stack([overlaps.max(1), confidences[nearest], offsets_to(objects[nearest], windows)])
-        self._keep(cells.describe(windows).astype(np.float16), facts.astype(np.float32), chance)
+        self._keep(cells.describe(windows).astype(np.float16), facts.astype(np.float32), random)
 
-    def _keep(self, features: np.ndarray, facts: np.ndarray, chance: np.random.Generator) -> None:
+    def _keep(self, features: np.ndarray, facts: np.ndarray, random: np.random.Generator) -> None:
         self.seen += len(facts)
         if room := CAPACITY - len(self.facts):
             self.features, self.facts = (
                 np.vstack([self.features, features[:room]]),
                 np.vstack([self.facts, facts[:room]]),
             )
-        places = chance.integers(min(self.seen, MEMORY), size=len(facts[room:]))
+        places = random.integers(min(self.seen, MEMORY), size=len(facts[room:]))
         kept = places < CAPACITY
         self.features[places[kept]], self.facts[places[kept]] = features[room:][kept], facts[room:][kept]
 

@@ -1,13 +1,12 @@
 """Where seeds come from: a detector's surest detections, or the tracks of one category in a run."""
 
-import difflib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 import numpy as np
 
-from trackmine.detectors.protocol import Detector
+from trackmine.detectors.protocol import Detector, find_class
 from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import Boxes
 from trackmine.schemas.recordings import Sequence
@@ -17,24 +16,15 @@ SeedSource = Callable[[int, np.ndarray], tuple[Boxes, np.ndarray]]
 """From a frame's number and its picture, the class's boxes and their scores. Frames are asked about in order."""
 
 
-def find_class(wanted: str, classes: Iterable[str], owner: str) -> str:
-    """The class as its owner spells it."""
-    spellings = {name.casefold(): name for name in classes if name != "N/A"}  # COCO's unused ids
-    if (key := wanted.strip().casefold()) in spellings:
-        return spellings[key]
-    nearest = ", ".join(spellings[name] for name in difflib.get_close_matches(key, spellings, cutoff=0))
-    raise TrackmineError(f"{owner} has no class {wanted!r}" + (f"; the nearest are {nearest}" if nearest else ""))
-
-
 class DetectorSeeds:
     def __init__(self, detector: Detector, wanted: str, name: str) -> None:
         self._detector = detector
         self.label = find_class(wanted, detector.classes, name)
 
-    def answers(self, sequence: Sequence | None) -> AbstractContextManager[SeedSource]:
-        return nullcontext(self._answer)
+    def detections(self, sequence: Sequence | None) -> AbstractContextManager[SeedSource]:
+        return nullcontext(self._detect)
 
-    def _answer(self, _: int, image: np.ndarray) -> tuple[Boxes, np.ndarray]:
+    def _detect(self, _: int, image: np.ndarray) -> tuple[Boxes, np.ndarray]:
         [found] = self._detector([image])
         found = found[found.labels == self.label]
         return found.boxes, found.scores
@@ -56,7 +46,7 @@ class RunSeeds:
                 )
 
     @contextmanager
-    def answers(self, sequence: Sequence | None) -> Iterator[SeedSource]:
+    def detections(self, sequence: Sequence | None) -> Iterator[SeedSource]:
         with self._run.stream(
             """
             SELECT frame, x1, y1, x2, y2

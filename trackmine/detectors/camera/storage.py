@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,18 +19,18 @@ from trackmine.detectors.camera.ensemble import Instance
 from trackmine.detectors.camera.features import Features, Trunk
 from trackmine.detectors.camera.objective import RunningMean
 from trackmine.detectors.camera.refinement import WindowSample
-from trackmine.detectors.camera.shapes import window_shapes
 from trackmine.detectors.camera.whitening import Tensors
+from trackmine.detectors.camera.windows import window_shapes
 from trackmine.detectors.protocol import Resolution
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
-from trackmine.inference.remote import fetch_weights
-from trackmine.inference.weights import Weights
+from trackmine.inference.remote import fetch_backbone
+from trackmine.inference.weights import Weights, fetch_weights
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.settings.detection import LearningSettings
 from trackmine.store.lock import writing_lock
-from trackmine.store.owned_folder import OwnedFolder
+from trackmine.store.ownership import OwnedFolder
 
 FORMAT = 1
 CARD_FILE, TENSOR_FILE = "camera.json", "camera.safetensors"
@@ -49,14 +50,14 @@ class Card(BaseModel):
         backbone = fetch_weights(settings.backbone).version if settings.features == "network" else None
         return cls(label=label, settings=settings, backbone=backbone)
 
-    def features(self, engine: Engine) -> Features:
-        weights = fetch_weights(self.backbone.id, self.backbone.revision) if self.backbone else None
+    def features(self, engine: Engine, folder: Location) -> Features:
+        weights = fetch_backbone(self.backbone, Path(folder.path)) if self.backbone else None
         return Features(self.settings.feature_pixels, Trunk(weights, engine) if weights else None)
 
 
 @dataclass
 class Bookmarks:
-    """How far each recording has been watched, by its fingerprint."""
+    """How far each recording has been read, by its fingerprint."""
 
     frames: dict[str, int] = field(default_factory=dict)
     latest: str | None = None
@@ -89,7 +90,7 @@ class ModelFolder:
 
     def detector(self, engine: Engine) -> AdaptedDetector:
         card = self.card()
-        features = card.features(engine)
+        features = card.features(engine, self.root)
         with self._reading(TENSOR_FILE) as content:
             tensors = load(content)
             features.fitted = _part(tensors, "features")

@@ -30,7 +30,7 @@ class Interrupts:
         self._holding = self._arrived = False
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
+    def deferred(self) -> Iterator[None]:
         """Within it, either signal raises KeyboardInterrupt."""
         numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         previous = {number: signal.signal(number, self._receive) for number in numbers}
@@ -81,7 +81,7 @@ class Pass:
     _saved_updates: int = 0
     _reported_at: float = field(default_factory=time.monotonic)
 
-    def watch(self, items: Iterable[Frame | Problem], fingerprint: str | None, answers: SeedSource) -> None:
+    def learn_from(self, items: Iterable[Frame | Problem], fingerprint: str | None, detections: SeedSource) -> None:
         """Learn from the frames past the recording's bookmark. A live stream has no fingerprint, and no bookmark."""
         done, previous = self.marks.frames.get(fingerprint or "", -1), -math.inf
         for frame in tracked_frames(self._usable(items), self.settings.tracking_rate):
@@ -94,7 +94,7 @@ class Pass:
             with self.interrupts.held():
                 if not follows or self.marks.latest != fingerprint:
                     self.camera.cut()
-                self.camera.watch(image, partial(answers, number, image))
+                self.camera.learn_from(image, partial(detections, number, image))
                 self.frames, self.marks.latest = self.frames + 1, fingerprint
                 if fingerprint:
                     self.marks.frames[fingerprint] = number

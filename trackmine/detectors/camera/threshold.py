@@ -1,17 +1,22 @@
-"""What makes the oracle laconic: a top share of its past scores, kept in constant memory."""
+"""The oracle's past scores, kept in constant memory: their top share makes it laconic.
+
+The paper's baseline Detection by Detections, after Wang, Hua and Han, only ranks its detections anew by those seeds.
+"""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
 
+from trackmine.detectors.camera.whitening import unit
 from trackmine.schemas.settings.detection import LearningSettings
 
-MIN_DETECTION = 0.5  # a DETR answers 100 times a frame; a detection is an answer that it thinks likelier than not
+MIN_DETECTION = 0.5  # a DETR gives 100 boxes a frame; a detection is one that it thinks likelier than not
 EDGES = expit(np.linspace(0, 10, 1001))  # of the histogram's bins, finest where scores crowd towards 1
 # The stock oracle's past begins with one such score: it is overconfident, and the best of its first few is often false.
 FIRST_SCORE = 0.99
 TRUSTED_DOUBT = 5.0  # a detection is trusted while 1 - score is within this factor of a seed's
+NEIGHBOURS = 5
 
 
 def _histogram(scores: np.ndarray) -> np.ndarray:
@@ -39,3 +44,9 @@ class PastScores:
     def trusted(self, share: float) -> float:
         """The score down to which a detection is nearly as sure as a seed. It rises as better ones are seen."""
         return 1 - TRUSTED_DOUBT * (1 - self.threshold(share))
+
+
+def rerank(features: np.ndarray, scores: np.ndarray, seed_features: np.ndarray) -> np.ndarray:
+    """New scores for the oracle's detections: the mean of the old score and the likeness to the nearest seeds."""
+    likeness = np.sort(unit(features) @ unit(seed_features).T, axis=1)[:, -NEIGHBOURS:].mean(1)
+    return (scores + likeness.clip(0)) / 2

@@ -12,12 +12,19 @@ import numpy as np
 
 from trackmine.geometry.boxes import Boxes, iou_matrix, sizes, suppress
 
-# The edges of the parts, in shares of the window. The outer ring is context, which tells a whole object from a piece.
+# The edges of the parts, in shares of the window. The outer ring is context, which tells a whole object from a part.
 ROW_EDGES = np.arange(-1, 6) / 4
 COLUMN_EDGES = np.arange(-1, 5) / 3
 ROWS, COLUMNS = len(ROW_EDGES) - 1, len(COLUMN_EDGES) - 1
 STEP = 0.2  # between windows, as a share of their side
 MIN_STEP = 0.5  # cells
+HEIGHTS = 2 * 2 ** (np.arange(20) / 3)  # cells
+ASPECTS = 2 ** (np.arange(-6, 7) / 2)  # width over height
+# Steps of height to search beyond those seen. The oracle is surest of large objects, so most are downwards.
+SHORTER, TALLER = 3, 1
+MAX_ASPECTS = 3
+RARE_ASPECT = 0.1  # of all boxes
+
 
 Shape = tuple[float, float]  # width, height
 
@@ -96,3 +103,22 @@ def _slide(side: float, length: int, vertical: bool) -> tuple[np.ndarray, np.nda
     starts = np.arange(-side * STEP, max(length - side * (1 - STEP), 0), max(side * STEP, MIN_STEP))
     covered = (starts[:, None, None] + edges[:, None] - np.arange(length)).clip(0, 1)
     return starts, (np.diff(covered, axis=1) / (edges[1] - edges[0])).reshape(len(starts), -1).astype(np.float32)
+
+
+def count_shapes(boxes: Boxes) -> np.ndarray:
+    """A (heights, aspects) histogram. Those of several frames add up."""
+    width, height = np.maximum(sizes(boxes), 1e-3).T
+    counts = np.zeros((len(HEIGHTS), len(ASPECTS)))
+    np.add.at(counts, (_nearest(height, HEIGHTS), _nearest(width / height, ASPECTS)), 1)
+    return counts
+
+
+def window_shapes(counts: np.ndarray) -> list[Shape]:
+    seen, shares = np.flatnonzero(counts.sum(1)), counts.sum(0) / counts.sum()
+    heights = HEIGHTS[max(seen[0] - SHORTER, 0) : seen[-1] + TALLER + 1]
+    common = [index for index in np.argsort(-shares)[:MAX_ASPECTS] if shares[index] >= min(RARE_ASPECT, shares.max())]
+    return [(float(height * ASPECTS[index]), float(height)) for height in heights for index in common]
+
+
+def _nearest(values: np.ndarray, lattice: np.ndarray) -> np.ndarray:
+    return np.abs(np.log(values[:, None] / lattice)).argmin(1)

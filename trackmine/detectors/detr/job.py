@@ -1,123 +1,94 @@
-"""Fine-tuning DETR's decoder on a job's bundle.
-
-The known classes gain from a few gentle steps and lose from more, while a new class needs many. So they are taught one
-after the other, and the second stage holds what the first has reached.
-"""
+"""Fine-tuning DETR's decoder on the classes that it knows, which gain from a few gentle steps and lose from more."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
+from uuid import uuid4
 
+import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from trackmine.detectors.detr.features import FeatureCache
-from trackmine.detectors.detr.losses import known_loss, new_loss
-from trackmine.detectors.detr.network import Answer, SplitDetr
-from trackmine.inference.weights import find_weights
-from trackmine.training.runtime.examples import Example
-from trackmine.training.runtime.job_folder import JobFolder, Specification, write_json
-from trackmine.training.runtime.mosaics import View, close_ups, whole
+from trackmine.detectors.detr.losses import set_loss
+from trackmine.detectors.detr.network import Queries, SplitDetr
+from trackmine.inference.weights import fetch_weights
+from trackmine.training.runtime.examples import Example, sampling_probabilities
+from trackmine.training.runtime.job_folder import JobFolder, write_json
 from trackmine.training.runtime.optimising import choose_device, optimise, reduced_precision
-from trackmine.training.runtime.predictions import Prediction, predictions
-from trackmine.training.runtime.repeat_factors import MAX_MADE_VIEWS, draw_chances, with_mosaics
+from trackmine.training.runtime.validation import MIN_SCORE, Prediction, predict_held_out, predictions
 
-_KNOWN_RATE, _NEW_ROW_RATE = 0.5, 20.0  # times the learning rate
+_RATE = 0.5  # times the learning rate
 _PASSES = 3
 _USUAL_BOXES = 5  # an image's loss is divided by this, and not by its own count, which may be 0
-_REMEMBERED_VIEWS = 2048  # at about 140 kB each
-_DRAWS_A_MOSAIC, _DRAWS_A_CLOSE_UP = 3, 4  # each is encoded once, at the cost of five draws
-
-Loss = Callable[[Answer, Answer, Example, Specification], Tensor]
+_REMEMBERED_FRAMES = 2048  # at about 40 kB each
 
 
 def train(job: JobFolder) -> None:
-    training, spec = DetrTraining(job), job.specification
-    if set(spec.taught) - set(spec.new) or any(example.labels("rejected") for example in job.examples):
-        training.adapt_known_classes()
-    if spec.new:
-        training.add_new_classes()
-    training.test()
-    training.model.save(job.model, spec)
+    training = DetrTraining(job)
+    before = predict_held_out(job, training.predict)
+    if job.training_examples:
+        training.fit()
+    write_json(job.predictions, [before, predict_held_out(job, training.predict)])
+    training.model.save(job.model, job.specification)
 
 
 class DetrTraining:
     def __init__(self, job: JobFolder) -> None:
         self.job, self.spec = job, job.specification
-        self.device = choose_device(self.spec.device)
-        self.autocast = reduced_precision(self.device, self.spec.precision)
-        self.start = SplitDetr(find_weights(str(job.start))).to(self.device)
+        device = choose_device(self.spec.device)
+        self.autocast = reduced_precision(device, self.spec.precision)
+        self.start = SplitDetr(fetch_weights(str(job.start))).to(device)
+        self.start.keep_classes(self.spec.kept)
         self.model = self.start.twin()
-        self.model.change_classes(self.spec)
-        cache = Path(self.spec.feature_cache or job.work / "features")
-        self.features = FeatureCache(cache, job.images, self.start, self.autocast)
+        self.cache = Path(self.spec.feature_cache or job.work / "features", self.start.weights.version.revision[:16])
+        self.cache.mkdir(parents=True, exist_ok=True)
         # Neighbouring keyframes are alike, so it is enough to mirror every other one.
-        self.frames = [whole(each.mirror() if i % 2 else each, job.images) for i, each in enumerate(job.examples)]
+        self.examples = [each.mirror() if i % 2 else each for i, each in enumerate(job.training_examples)]
+        self._before = lru_cache(_REMEMBERED_FRAMES)(lambda index: self._queries(self.start, self.examples[index]))
 
-    def adapt_known_classes(self) -> None:
-        """The mean of a few short passes from one start keeps what they all learn, and loses their noise."""
+    def fit(self) -> None:
+        """Average a few short passes from one start, which keeps what they all learn and loses their noise."""
         learning, originals = self.model.tunable_parameters(), self.start.tunable_parameters()
-        chances, losses = draw_chances(self.job.examples), self._losses(self.frames, known_loss)
+        loss_of = partial(self._losses, sampling_probabilities(self.examples))
         steps, ends = -(-self.spec.steps // 2), []
         for number in range(1, _PASSES + 1):
-            groups = [([parameter.requires_grad_() for parameter in learning], _KNOWN_RATE)]
-            optimise(self.job, f"Known classes, pass {number} of {_PASSES}", steps, groups, chances, losses)
+            groups = [([parameter.requires_grad_() for parameter in learning], _RATE)]
+            optimise(self.job, f"Known classes, pass {number} of {_PASSES}", steps, groups, loss_of)
             ends.append([parameter.detach().clone() for parameter in learning])
             for parameter, original in zip(learning, originals, strict=True):
                 parameter.requires_grad_(False).copy_(original)
         for parameter, *reached in zip(learning, *ends, strict=True):
             parameter.lerp_(torch.stack(reached).mean(0), 1 - self.spec.step_back)
 
-    def add_new_classes(self) -> None:
-        spec, images, ours = self.spec, self.job.images, [each for each in self.job.examples if each.from_run]
-        views, chances = with_mosaics(self.frames, draw_chances(self.job.examples), self.job, _DRAWS_A_MOSAIC)
-        strange = list(close_ups(ours, images, min(MAX_MADE_VIEWS, -(-spec.steps // _DRAWS_A_CLOSE_UP)), spec.seed))
-        losses = self._losses([*views, *strange], new_loss)
+    def predict(self, example: Example) -> list[Prediction]:
+        queries = self._queries(self.model, example)
+        scores, labels = queries.logits.softmax(1)[:, :-1].max(1)
+        return predictions(queries.corners, scores, [self.spec.classes[label] for label in labels], MIN_SCORE)
 
-        def with_a_close_up(drawn: list[int]) -> Iterator[Tensor]:
-            return losses([*drawn, len(views) + sum(drawn) % len(strange)])
+    def _losses(self, probabilities: np.ndarray, random: np.random.Generator) -> Iterator[Tensor]:
+        by_shape = defaultdict(list)
+        for index in random.choice(len(probabilities), self.spec.batch, p=probabilities).tolist():
+            grid = self._features(self.examples[index])
+            by_shape[grid.shape].append((index, grid))
+        for alike in by_shape.values():
+            with self.autocast:
+                outputs = iter(self.model(torch.stack([grid for _, grid in alike])))
+            each = [set_loss(next(outputs), self._before(i), self.examples[i], self.spec) for i, _ in alike]
+            yield torch.stack(each).sum() / (self.spec.batch * _USUAL_BOXES)
 
-        learning = [parameter.requires_grad_() for parameter in self.model.detr.model.decoder.layers.parameters()]
-        groups = [(learning, 1.0), (list(self.model.new_rows), _NEW_ROW_RATE)]
-        optimise(self.job, "New classes", spec.steps, groups, chances, with_a_close_up)
-
-    def test(self) -> None:
-        frames, found = {view.labels.image: view for view in self.frames}, {}
-        for done, image in enumerate(self.spec.tested):
-            self.job.report("Testing frames", done, len(self.spec.tested))
-            found[image] = [
-                self._predict(self.start, self.spec.known, frames[image]),
-                self._predict(self.model, self.spec.classes, frames[image]),
-            ]
-        write_json(self.job.predictions, found)
-
-    def _losses(self, views: Sequence[View], loss: Loss) -> Callable[[list[int]], Iterator[Tensor]]:
-        """Against the model as it is now."""
-        teacher = self.model.twin()
-        before = lru_cache(_REMEMBERED_VIEWS)(lambda index: self._answer(teacher, views[index]))
-
-        def losses(drawn: list[int]) -> Iterator[Tensor]:
-            by_shape = defaultdict(list)
-            for index in drawn:
-                grid = self.features[views[index]]
-                by_shape[grid.shape].append((index, grid))
-            for alike in by_shape.values():
-                with self.autocast:
-                    answers = iter(self.model(torch.stack([grid for _, grid in alike])))
-                each = [loss(next(answers), before(index), views[index].labels, self.spec) for index, _ in alike]
-                yield torch.stack(each).sum() / (self.spec.batch * _USUAL_BOXES)
-
-        return losses
-
-    def _answer(self, network: SplitDetr, view: View) -> Answer:
+    def _queries(self, network: SplitDetr, example: Example) -> Queries:
         with torch.no_grad(), self.autocast:
-            return network(self.features[view][None])[0]
+            return network(self._features(example)[None])[0]
 
-    def _predict(self, network: SplitDetr, classes: list[str], view: View) -> list[Prediction]:
-        answer = self._answer(network, view)
-        scores, labels = answer.logits.softmax(1)[:, :-1].max(1)
-        boxes = answer.corners
-        if view.labels.mirrored:
-            boxes = torch.stack([1 - boxes[:, 2], boxes[:, 1], 1 - boxes[:, 0], boxes[:, 3]], 1)
-        return predictions(boxes, scores, [classes[label] for label in labels])
+    def _features(self, example: Example) -> Tensor:
+        """The encoder's, computed once for each image and kept on disk."""
+        file = self.cache / f"{example.image}{'.mirrored' * example.mirrored}.safetensors"
+        if not file.exists():
+            image = self.job.read(example.image)
+            with torch.no_grad(), self.autocast:
+                features = self.start.encode(image[:, ::-1].copy() if example.mirrored else image)
+            save_file({"features": features.half().cpu().contiguous()}, draft := file.with_name(uuid4().hex))
+            draft.replace(file)
+        return load_file(file)["features"].to(self.start.detr.device, torch.float32)

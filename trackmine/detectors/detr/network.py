@@ -19,18 +19,15 @@ from trackmine.inference.weights import Weights
 from trackmine.training.runtime.job_folder import Specification, write_json
 
 _NORM_EPSILON = 1e-5
-_NEW_CLASS_HANDICAP = 4.0  # a new class starts as "no object", this many logits lower
 
 
-class Answer(NamedTuple):
+class Queries(NamedTuple):
     """For each query of one image."""
 
     logits: Tensor
     """With "no object" last."""
     shapes: Tensor
     """Boxes as centre and size, in shares of the image."""
-    states: Tensor
-    """What the decoder gives the heads."""
 
     @property
     def corners(self) -> Tensor:
@@ -45,8 +42,6 @@ class SplitDetr(nn.Module):
         self.weights, self.normalise = weights, Normalise(weights)
         self.detr = weights.load(DetrForObjectDetection)
         self.detr.set_attn_implementation("eager")  # on a processor, its gradient is twice as quick as the fused one
-        self.new_rows = nn.ParameterList()
-        self._kept: list[int] | slice = slice(None, -1)
 
     def encode(self, image: np.ndarray) -> Tensor:
         """From RGB bytes to features of shape (rows, columns, channels)."""
@@ -57,7 +52,7 @@ class SplitDetr(nn.Module):
         encoded = model.encoder(inputs_embeds=grid.flatten(1, 2), spatial_position_embeddings=self._positions(grid))
         return encoded.last_hidden_state.view(grid.shape[1:])
 
-    def forward(self, features: Tensor) -> list[Answer]:
+    def forward(self, features: Tensor) -> list[Queries]:
         """For a batch of features."""
         model = self.detr.model
         queries = model.query_position_embeddings.weight.expand(len(features), -1, -1)
@@ -68,28 +63,26 @@ class SplitDetr(nn.Module):
             spatial_position_embeddings=self._positions(features).to(features.dtype),
         ).last_hidden_state.float()
         with torch.autocast(states.device.type, enabled=False):  # bf16 would round a box to 5 pixels of 1333
-            logits, shapes = nn.functional.linear(states, *self._classifier()), self.detr.bbox_predictor(states)
-        return [Answer(*parts) for parts in zip(logits, shapes.sigmoid(), states, strict=True)]
+            logits, shapes = self.detr.class_labels_classifier(states), self.detr.bbox_predictor(states)
+        return [Queries(*parts) for parts in zip(logits, shapes.sigmoid(), strict=True)]
 
     def twin(self) -> "SplitDetr":
         """A copy that shares the frozen half."""
         return copy.deepcopy(self, {id(part): part for part in (self.detr.model.backbone, self.detr.model.encoder)})
 
-    def change_classes(self, spec: Specification) -> None:
-        """Drop the hidden classes and add the new ones. A new class owes nothing to a hidden one of its name."""
-        head, count = self.detr.class_labels_classifier, len(spec.new)
-        self._kept = spec.kept
-        self.new_rows.extend([head.weight[-1].repeat(count, 1), head.bias[-1].repeat(count) - _NEW_CLASS_HANDICAP])
+    def keep_classes(self, kept: list[int]) -> None:
+        """Drop all other classes."""
+        head = self.detr.class_labels_classifier
+        head.weight, head.bias = (nn.Parameter(rows[[*kept, -1]], False) for rows in (head.weight, head.bias))
 
     def tunable_parameters(self) -> list[nn.Parameter]:
-        """The decoder and the heads, less the rows of new classes."""
+        """The decoder and the heads."""
         parts = self.detr.model.decoder, self.detr.class_labels_classifier, self.detr.bbox_predictor
         return [parameter for part in parts for parameter in part.parameters()]
 
     def save(self, folder: Path, spec: Specification) -> None:
         """As a folder that `transformers` loads, whose processor gives the size that it was trained at."""
-        head, config = self.detr.class_labels_classifier, self.detr.config
-        head.weight, head.bias = (nn.Parameter(tensor.detach()) for tensor in self._classifier())
+        config = self.detr.config
         config.id2label = dict(enumerate(spec.classes))
         config.label2id = {name: index for index, name in config.id2label.items()}
         config.trackmine_sides = spec.sides
@@ -109,14 +102,6 @@ class SplitDetr(nn.Module):
                     layer.weight, layer.bias = fuse_conv_bn_weights(layer.weight, layer.bias, *statistics)
                     setattr(parent, name, nn.Identity())
         return backbone.to(memory_format=torch.channels_last).forward
-
-    def _classifier(self) -> tuple[Tensor, Tensor]:
-        head = self.detr.class_labels_classifier
-        weight, bias = (
-            torch.cat([old[self._kept], *list(self.new_rows)[index : index + 1], old[-1:]])
-            for index, old in enumerate((head.weight, head.bias))
-        )
-        return weight, bias
 
     def _positions(self, grid: Tensor) -> Tensor:
         shape = torch.Size((1, grid.shape[3], *grid.shape[1:3]))

@@ -11,14 +11,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from trackmine.detectors.faster_rcnn.files import DESCRIPTION_FILE
+from trackmine.detectors.faster_rcnn import DESCRIPTION_FILE
 from trackmine.detectors.protocol import Detections, Resolution
 from trackmine.errors import TrackmineError
 from trackmine.geometry.sizes import detector_size
-from trackmine.inference.conversion import cache_folder
+from trackmine.inference.cache import cache_folder
 from trackmine.inference.engine import Engine
 from trackmine.inference.weights import Weights
-from trackmine.training.runtime.predictions import SURE
+from trackmine.training.runtime.validation import DEFAULT_THRESHOLD
 
 
 def detectron2_environment() -> Path:
@@ -34,6 +34,14 @@ def detectron2_command(*arguments: str) -> list[str]:
     return [str(python), "-I", str(files(__package__) / "entry.py"), *arguments]
 
 
+def _one_gpu(device: str) -> dict[str, str]:
+    """An environment in which a child sees only this process's `device`."""
+    if not device.startswith("cuda:"):
+        return dict(os.environ)
+    index, visible = int(device.partition(":")[2]), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {**os.environ, "CUDA_VISIBLE_DEVICES": visible.split(",")[index] if visible else str(index)}
+
+
 class RcnnDetector:
     """Frames go down a pipe to a process that ends when the pipe closes, and each answer is a line of JSON."""
 
@@ -43,10 +51,15 @@ class RcnnDetector:
         described = weights.read_json(DESCRIPTION_FILE)
         self.classes: list[str] = described["classes"]
         self._sides, self._enlarge = described["sides"], resolution.enlarge
-        self.thresholds = np.full(len(self.classes), SURE)
+        self.thresholds = np.full(len(self.classes), DEFAULT_THRESHOLD)
+        # Its torch is another build, which may have no CUDA, so it looks for a GPU itself.
         precision = "auto" if engine.reduced_precision else "fp32"
-        command = detectron2_command("detect", str(weights.folder), engine.device, precision)
-        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        command = detectron2_command(
+            "detect", str(weights.folder), "auto" if engine.device.startswith("cuda") else "cpu", precision
+        )
+        self._child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_one_gpu(engine.device)
+        )
         weakref.finalize(self, self._child.communicate)
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Detections]:

@@ -9,13 +9,13 @@ from detectron2.modeling.proposal_generator import RPN
 from detectron2.structures import Boxes, pairwise_iou
 from torch import Tensor, nn
 
-from trackmine.detectors.faster_rcnn.distillation import hold_loss
 from trackmine.training.runtime.examples import Example
 from trackmine.training.runtime.job_folder import Specification
+from trackmine.training.runtime.optimising import distillation_loss
 from trackmine.training.runtime.subselection import POSITIVE_IOU, Selection, select
 
 _ANCHORS_TRIED = 4096  # as negatives, of the hundred thousand that an image has
-_POSITIVES, _NEGATIVES, _HELD = 64, 128, 64  # the most proposals of each kind in an image's loss
+_POSITIVES, _NEGATIVES, _DISTILLED = 64, 128, 64  # the most proposals of each kind in an image's loss
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class Target:
 
     @property
     def boxes(self) -> Tensor:
-        return torch.tensor(self.example.boxes("taught"), device=self.extent.device) * self.extent
+        return torch.tensor(self.example.boxes("positive"), device=self.extent.device) * self.extent
 
     def select(self, boxes: Tensor) -> Selection:
-        return select((boxes / self.extent).cpu().numpy(), self.example, self.spec.classes, self.spec.taught)
+        return select((boxes / self.extent).cpu().numpy(), self.example, self.spec.classes, self.spec.trained)
 
 
 @PROPOSAL_GENERATOR_REGISTRY.register()
@@ -60,28 +60,36 @@ def box_head_loss(
 ) -> Tensor:
     """`before` is the starting model's head and predictor, whose answer the ignored proposals keep."""
     spec, device = target.spec, proposals.device
-    marked = torch.tensor(target.example.boxes("taught", "rejected"), device=device) * target.extent
+    marked = torch.tensor(target.example.boxes("positive", "negative"), device=device) * target.extent
     candidates = torch.cat([proposals, marked])
     selection = target.select(candidates)
     tracks, denied = torch.tensor(selection.track, device=device), torch.tensor(selection.denied, device=device)
     positives = _some(tracks >= 0, _POSITIVES)
-    others = torch.cat([_some((tracks < 0) & denied.any(1), _NEGATIVES), _some(~denied.any(1), _HELD if before else 0)])
+    others = torch.cat(
+        [_some((tracks < 0) & denied.any(1), _NEGATIVES), _some(~denied.any(1), _DISTILLED if before else 0)]
+    )
     rows, count = torch.cat([positives, others]), len(positives)
     pooled = heads.box_pooler([pyramid[level] for level in heads.box_in_features], [Boxes(candidates[rows])])
     scores, deltas = heads.box_predictor(heads.box_head(pooled))
 
-    labels = torch.tensor([spec.classes.index(name) for name in target.example.labels("taught")], device=device).long()
+    labels = torch.tensor(
+        [spec.classes.index(name) for name in target.example.labels("positive")], device=device
+    ).long()
     labels, boxes = labels[tracks[positives]], target.boxes[tracks[positives]]
     loss = nn.functional.cross_entropy(scores[:count], labels, reduction="sum")
     loss = loss + count * heads.box_predictor.box_reg_loss(candidates[positives], boxes, deltas[:count], labels)
-    chances = torch.zeros_like(scores[count:])
+    probabilities = torch.zeros_like(scores[count:])
     if before:
         with torch.no_grad():
             scores_before, deltas_before = before(pooled[count:])
-        chances = scores_before.softmax(1)
-        loss = loss + ((deltas[count:] - deltas_before).abs().unflatten(1, (-1, 4)).sum(2) * chances[:, :-1]).sum()
+        probabilities = scores_before.softmax(1)
+        loss = (
+            loss + ((deltas[count:] - deltas_before).abs().unflatten(1, (-1, 4)).sum(2) * probabilities[:, :-1]).sum()
+        )
     new = torch.arange(len(spec.classes), device=device) >= len(spec.kept)
-    return (loss + hold_loss(scores[count:], chances, denied[others], new).sum()) / (_POSITIVES + _NEGATIVES)
+    return (loss + distillation_loss(scores[count:], probabilities, denied[others], new).sum()) / (
+        _POSITIVES + _NEGATIVES
+    )
 
 
 def _some(chosen: Tensor, count: int) -> Tensor:

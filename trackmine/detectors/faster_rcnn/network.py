@@ -13,7 +13,7 @@ from torch import Tensor
 from trackmine.detectors.faster_rcnn.losses import SubselectingRPN
 from trackmine.errors import TrackmineError
 from trackmine.training.runtime.job_folder import Specification
-from trackmine.training.runtime.predictions import SURE, Prediction, predictions
+from trackmine.training.runtime.validation import Prediction, predictions
 
 # How the zoo's model differs from detectron2's defaults. Its own file is read through iopath, which has telemetry.
 _R50_FPN: dict[str, Any] = {
@@ -89,7 +89,7 @@ class FasterRcnn:
         return images, {level: grid.float() for level, grid in pyramid.items()}
 
     @torch.no_grad()
-    def find(self, image: np.ndarray, min_score: float = SURE) -> list[Prediction]:
+    def find(self, image: np.ndarray, min_score: float) -> list[Prediction]:
         images, pyramid = self.features(image)
         proposals, _ = self.network.proposal_generator(images, pyramid)
         [found], _ = self.network.roi_heads(images, pyramid, proposals)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from trackmine.detectors.faster_rcnn.files import TENSOR_FILE
+from trackmine.detectors.faster_rcnn import TENSOR_FILE
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
-from trackmine.inference.conversion import cache_folder
+from trackmine.inference.cache import cache_folder
 
 _MD5_PREFIX = "280758"  # the only checksum that the zoo publishes
 ZOO_FILE = f"model_final_{_MD5_PREFIX}.pkl"

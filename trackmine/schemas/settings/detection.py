@@ -1,34 +1,34 @@
 """Settings of running a detector, and of the self-learning camera."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from trackmine.schemas.settings.base import Settings
+from trackmine.schemas.settings.base import Flag, Settings
 from trackmine.schemas.settings.execution import EngineSettings
 from trackmine.schemas.settings.sources import SourceSettings
 
 
 class DetectionSettings(SourceSettings, EngineSettings):
-    min_score: float = Field(0.01, ge=0, le=1)
+    min_score: Annotated[float, Flag(common=True)] = Field(0.01, ge=0, le=1)
     """The lowest score that is written. The default is low enough for AP."""
-    draw_score: float = Field(0.7, ge=0, le=1)
+    draw_score: Annotated[float | None, Flag(default="each class's threshold")] = Field(None, ge=0, le=1)
     """The lowest score that --video draws."""
     enlarge: float = Field(1.0, ge=0.1, le=4)
-    """Show a DETR model frames this many times the size that it takes by default. Larger finds smaller objects."""
+    """Show the model frames this many times the size that it takes by default. Larger finds smaller objects."""
 
 
 class LearningSettings(Settings):
     """They change what is learnt, so a model pins them."""
 
-    seeds: str = "oracle"
+    seeds: Annotated[str, Flag("MODEL", common=True)] = "oracle"
     """Where seeds come from: oracle, a model folder, a hub id, or a run in which the class is a category."""
     seed_share: float = Field(0.05, gt=0, le=1)
     """A detection is a seed when it scores as high as this top share of the detections before it."""
     min_seed_score: float = Field(0.9, ge=0.5, le=1)
     """No detection below this score is a seed, however poor the others are."""
     oracle_every: int = Field(4, ge=1, le=10_000)
-    """The oracle looks at one in this many tracked frames."""
+    """The oracle sees one in this many tracked frames."""
     tracking_rate: float = Field(15.0, gt=0, le=1000)
     """The most frames a second that are tracked and learnt from."""
     features: Literal["network", "fisher"] = "network"
@@ -46,7 +46,7 @@ class LearningSettings(Settings):
 
 
 class AdaptSettings(LearningSettings, SourceSettings, EngineSettings):
-    last_frame: int | None = Field(None, ge=0)
+    last_frame: Annotated[int | None, Flag("N", common=True)] = Field(None, ge=0)
     """Stop after this frame of each recording, or of a live stream. Frames count from 0."""
     save_seconds: float = Field(30.0, ge=0)
     """The longest time between two saves of the model, which is the most that a crash can lose."""

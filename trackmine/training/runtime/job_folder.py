@@ -7,6 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+from PIL import Image
+
 from trackmine.training.runtime.examples import Example
 
 _STATUS_SECONDS = 1.0
@@ -23,15 +26,16 @@ class Specification:
     """The starting model's classes."""
     hidden: list[str]
     """Those of them that the trained model drops."""
-    taught: list[str]
+    trained: list[str]
+    """The classes that have positives."""
     sides: list[int]
     """The most that an image's short and long side may be."""
+    pixels: int | None
+    """Or else the area to which images were resized."""
     steps: int
     batch: int
     learning_rate: float
     seed: int
-    tested: list[str]
-    """The images on which the model is compared with the one that it started from."""
     step_back: float = 0.0
     device: str = "auto"
     precision: str = "auto"
@@ -43,7 +47,7 @@ class Specification:
 
     @property
     def new(self) -> list[str]:
-        return [name for name in self.taught if name in self.hidden or name not in self.known]
+        return [name for name in self.trained if name in self.hidden or name not in self.known]
 
     @property
     def classes(self) -> list[str]:
@@ -52,7 +56,7 @@ class Specification:
 
 
 @dataclass(frozen=True)
-class Status:
+class JobStatus:
     state: Literal["waiting", "running", "finished", "failed"] = "waiting"
     stage: str = ""
     """Or the cause of a failure."""
@@ -70,6 +74,8 @@ class JobFolder:
         self.images, self.start = self.bundle / "images", self.bundle / "start"
         self.examples_file = self.bundle / "examples.json"
         self.model, self.predictions = self.work / "model", self.work / "predictions.json"
+        self.parts = root / "parts"
+        """The detectors that earlier jobs of the same model have finished."""
         self._reported = 0.0
 
     @cached_property
@@ -80,19 +86,36 @@ class JobFolder:
     def examples(self) -> list[Example]:
         return [Example.from_json(fields) for fields in json.loads(self.examples_file.read_bytes())]
 
-    def status(self) -> Status:
-        try:
-            return Status(**json.loads(self.status_file.read_bytes()))
-        except FileNotFoundError:
-            return Status()
+    @property
+    def training_examples(self) -> list[Example]:
+        return [example for example in self.examples if not example.held_out]
 
-    def set_status(self, status: Status) -> None:
+    @property
+    def validation_examples(self) -> list[Example]:
+        return [example for example in self.examples if example.held_out]
+
+    def key(self) -> str | None:
+        """Of the specification that is on disk now, which an earlier release may have written."""
+        return json.loads(self.specification_file.read_bytes()).get("key")
+
+    def read(self, image: str) -> np.ndarray:
+        """One of the bundle's images, as RGB bytes."""
+        with Image.open(self.images / image) as picture:
+            return np.array(picture)
+
+    def status(self) -> JobStatus:
+        try:
+            return JobStatus(**json.loads(self.status_file.read_bytes()))
+        except FileNotFoundError:
+            return JobStatus()
+
+    def set_status(self, status: JobStatus) -> None:
         write_json(self.status_file, asdict(status))
 
     def report(self, stage: str, done: int, total: int) -> None:
         if done in (0, total) or time.monotonic() - self._reported > _STATUS_SECONDS:
             self._reported = time.monotonic()
-            self.set_status(Status("running", stage, done, total))
+            self.set_status(JobStatus("running", stage, done, total))
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,4 +1,4 @@
-"""The training loop that both detectors share: the device, the order of examples, and checkpoints."""
+"""The training loop that all detectors share: the device, the schedule, the random draws and checkpoints."""
 
 import math
 import time
@@ -37,19 +37,19 @@ def optimise(
     stage: str,
     steps: int,
     groups: Sequence[tuple[Sequence[Tensor], float]],
-    chances: np.ndarray,
-    loss_of: Callable[[list[int]], Iterable[Tensor]],
+    loss_of: Callable[[np.random.Generator], Iterable[Tensor]],
+    buffers: Sequence[Tensor] = (),
 ) -> None:
     """Each group of parameters has its factor of the learning rate.
 
-    `loss_of` takes positions drawn by their `chances`, and gives the loss in parts, of which one at a time is held.
+    `loss_of` draws a batch, and gives its loss in parts, of which one at a time is in memory. `buffers` change too.
     A step's examples follow from its stage and number, so a resumed job ends where an unbroken one would.
     """
     spec = job.specification
     parameters = [parameter for group, _ in groups for parameter in group]
     optimiser = torch.optim.AdamW([{"params": group} for group, _ in groups], weight_decay=0, fused=True)
     checkpoint, saved = job.work / f"{stage}.safetensors", time.monotonic()
-    for step in range(_restore(checkpoint, parameters, optimiser), steps):
+    for step in range(_restore(checkpoint, [*parameters, *buffers], optimiser), steps):
         job.report(stage, step, steps)
         schedule = min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
         for settings, (_, factor) in zip(optimiser.param_groups, groups, strict=True):
@@ -57,21 +57,38 @@ def optimise(
         random = np.random.default_rng([spec.seed, step, *stage.encode()])
         torch.manual_seed(int(random.integers(2**32)))
         optimiser.zero_grad()
-        for loss in loss_of(random.choice(len(chances), spec.batch, p=chances).tolist()):
+        for loss in loss_of(random):
             loss.backward()
         if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT, foreach=True).isfinite():
             raise TrackmineError(f"training diverged at step {step + 1}; lower --learning-rate")
         optimiser.step()
         if time.monotonic() - saved > CHECKPOINT_SECONDS or step + 1 == steps:
-            _save(checkpoint, step + 1, parameters, optimiser)
+            _save(checkpoint, step + 1, [*parameters, *buffers], optimiser)
             saved = time.monotonic()
     job.report(stage, steps, steps)
+
+
+def distillation_loss(logits: Tensor, before: Tensor, denied: Tensor, free: Tensor) -> Tensor:
+    """For each box, the divergence from what the starting model said, less the classes that it is known not to be.
+
+    `logits` and the probabilities `before` are (boxes, classes + 1), with "no object" last. `denied` is (boxes,
+    classes). The `free` classes, unless denied, are pooled with "no object", so the loss cannot teach one of their
+    objects as background.
+    """
+    pooled = torch.cat([free & ~denied, torch.ones_like(denied[:, :1])], 1)
+    kept = before[:, :-1] * ~(free | denied)
+    target = torch.cat([kept, (1 - kept.sum(1, keepdim=True)).clamp(min=0)], 1)
+    log_probabilities = logits.float().log_softmax(1)
+    nothing = log_probabilities.masked_fill(~pooled, -torch.inf).logsumexp(1, keepdim=True)
+    return torch.nn.functional.kl_div(torch.cat([log_probabilities[:, :-1], nothing], 1), target, reduction="none").sum(
+        1
+    )
 
 
 def _save(checkpoint: Path, steps: int, parameters: list[Tensor], optimiser: torch.optim.Optimizer) -> None:
     tensors = {"steps": torch.tensor(steps)}
     for index, parameter in enumerate(parameters):
-        state = {"value": parameter.detach(), **optimiser.state[parameter]}
+        state = {"value": parameter.detach(), **optimiser.state.get(parameter, {})}
         tensors |= {f"{index}.{name}": tensor.cpu().contiguous() for name, tensor in state.items()}
     save_file(tensors, draft := checkpoint.with_suffix(".draft"))
     draft.replace(checkpoint)

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from trackmine.errors import TrackmineError
-from trackmine.training.runtime.job_folder import JobFolder, Status
+from trackmine.training.runtime.job_folder import JobFolder, JobStatus
 
 _LOCK_SECONDS = 2  # the driver takes the lock for an instant, to see whether a job has it
 
@@ -25,7 +25,7 @@ def run_job(root: str, module: str) -> int:
                 job.report("Starting", 0, 1)
                 job.work.mkdir(exist_ok=True)
                 import_module(module).train(job)  # a failure to import is recorded too
-                job.set_status(Status("finished"))
+                job.set_status(JobStatus("finished"))
     except Timeout:
         print(f"{root} is being trained already", file=sys.stderr)
     except KeyboardInterrupt:
@@ -33,6 +33,10 @@ def run_job(root: str, module: str) -> int:
     except Exception as error:  # the driver may be on another machine, and learns the cause only from the status
         traceback.print_exc()
         cause = str(error) if isinstance(error, TrackmineError) else f"{type(error).__name__}: {error}"
-        job.set_status(Status("failed", cause))
+        job.set_status(JobStatus("failed", cause))
         return 1
     return 0
+
+
+if __name__ == "__main__":
+    sys.exit(run_job(*sys.argv[1:]))

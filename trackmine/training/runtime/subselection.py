@@ -10,7 +10,7 @@ from trackmine.training.runtime.examples import GRID, Example
 
 POSITIVE_IOU = 0.5
 MIN_COVER = 0.7  # of a negative, by known background
-SPARING_IOU = 0.3  # a box this close to any tracked object is not background, even above 2.5 m
+IGNORE_IOU = 0.3  # a box this close to any tracked object is not background, even above 2.5 m
 
 
 @dataclass(frozen=True)
@@ -18,35 +18,41 @@ class Selection:
     """For each candidate box. One that is neither on a track nor negative, and has no class denied, is ignored."""
 
     track: np.ndarray
-    """The taught mark that it overlaps most by IoU 0.5 or more, or else −1."""
+    """The positive annotation that it overlaps most by IoU 0.5 or more, or else −1."""
     negative: np.ndarray
     denied: np.ndarray
     """(boxes, classes): what it is known not to be."""
 
 
-def select(boxes: Boxes, example: Example, classes: Sequence[str], taught: Collection[str]) -> Selection:
+def select(boxes: Boxes, example: Example, classes: Sequence[str], trained: Collection[str]) -> Selection:
     """Positive on a track, negative on known background, and ignored everywhere else.
 
     An untracked object is not background, so a box is never negative by default. Background speaks only against the
-    `taught` classes, and a fully labelled image against its own.
+    `trained` classes, and a fully labelled image against its own.
     """
-    overlaps = iou_matrix(boxes, example.boxes("taught"))
+    overlaps = iou_matrix(boxes, example.boxes("positive"))
     best = overlaps.max(1, initial=0)
     track = np.where(best >= POSITIVE_IOU, overlaps.argmax(1) if overlaps.size else -1, -1)
-    unlabelled = example.boxes("held_out", "spared")
-    clear = (track < 0) & (iou_matrix(boxes, unlabelled).max(1, initial=0) < SPARING_IOU)
+    unlabelled = example.boxes("ignored")
+    clear = (track < 0) & (iou_matrix(boxes, unlabelled).max(1, initial=0) < IGNORE_IOU)
     if example.complete:
         negative = clear & (share_inside(boxes[:, None], unlabelled[None]).max(1, initial=0) < MIN_COVER)
     else:
-        negative = clear & (best < SPARING_IOU) & (cover(boxes, example.background_mask) >= MIN_COVER)
-    against = example.complete or taught
+        negative = clear & (best < IGNORE_IOU) & (cover(boxes, example.background_mask) >= MIN_COVER)
+    against = example.complete or trained
     denied = np.outer(negative | (track >= 0), [name in against for name in classes])
     for name, mask in example.unlike.items():
-        own = np.array([mark.box for mark in example.marks if mark.label == name and mark.role != "rejected"])
-        apart = iou_matrix(boxes, own.reshape(-1, 4)).max(1, initial=0) < SPARING_IOU
+        own = np.array(
+            [
+                annotation.box
+                for annotation in example.annotations
+                if annotation.label == name and annotation.role != "negative"
+            ]
+        )
+        apart = iou_matrix(boxes, own.reshape(-1, 4)).max(1, initial=0) < IGNORE_IOU
         denied[:, classes.index(name)] |= apart & (cover(boxes, example.unpack(mask)) >= MIN_COVER)
-    on_rejected = iou_matrix(example.boxes("rejected"), boxes) >= POSITIVE_IOU
-    for label, rows in zip(example.labels("rejected"), on_rejected, strict=True):
+    on_negative = iou_matrix(example.boxes("negative"), boxes) >= POSITIVE_IOU
+    for label, rows in zip(example.labels("negative"), on_negative, strict=True):
         denied[rows] |= np.array(classes) == label
     return Selection(track, negative, denied)
 

@@ -14,22 +14,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from trackmine.detectors.faster_rcnn.detector import detectron2_command
 from trackmine.errors import TrackmineError
-from trackmine.training.bundle import Progress
-from trackmine.training.runtime.job_folder import JobFolder, Status
+from trackmine.files import Location
+from trackmine.store.ownership import is_signed
+from trackmine.training.bundle import StageProgress
+from trackmine.training.runtime.job_folder import JobFolder, JobStatus
 
 _POLL_SECONDS = 0.25
 # Some clusters' file systems keep locks to one machine, so a job elsewhere is dead only after this long a silence.
 _SILENCE_SECONDS = 300
 _LOG_LINES = 5
 _HEADER = "#!/bin/sh\n# A trackmine training job. Its specification is job.json.\n"
-
-
-def job_command(job: JobFolder, detector: str) -> list[str]:
-    if detector == "faster-rcnn":
-        return detectron2_command("train", str(job.root))
-    return [sys.executable, "-P", "-m", "trackmine.training", str(job.root)]
 
 
 def launcher_words(launcher: str | None) -> list[str]:
@@ -47,7 +42,7 @@ def launcher_words(launcher: str | None) -> list[str]:
 def driving(job: JobFolder) -> Iterator[None]:
     """Make the job's folder, and be its only driver."""
     lock = FileLock(job.root / "driver.lock", timeout=0)
-    ours = job.script.is_file() and job.script.read_bytes().startswith(_HEADER.encode())
+    ours = is_signed(Location.of(job.script), _HEADER)
     if job.root.exists() and not ours and set(job.root.iterdir()) - {Path(lock.lock_file)}:
         raise TrackmineError(f"{job.root} is in the way, and is not a job; move it, or give --job-folder")
     try:
@@ -72,7 +67,7 @@ def is_running(job: JobFolder) -> bool:
         return True
 
 
-def launch(job: JobFolder, command: list[str], launcher: list[str], progress: Progress) -> None:
+def launch(job: JobFolder, command: list[str], launcher: list[str], progress: StageProgress) -> None:
     """Return once the job has finished. One that an earlier command left running is followed, not started again."""
     if job.status().state == "finished":
         return
@@ -81,7 +76,7 @@ def launch(job: JobFolder, command: list[str], launcher: list[str], progress: Pr
         return
     job.script.write_text(f"{_HEADER}exec {shlex.join(command)} >>{shlex.quote(str(job.log))} 2>&1\n", encoding="utf-8")
     job.script.chmod(0o755)
-    job.set_status(Status())
+    job.set_status(JobStatus())
     with job.log.open("ab") as log:
         # A launcher's own words, such as the number of the job, are for the user.
         streams: dict[str, Any] = {} if launcher else {"stdout": log, "stderr": log, "env": _own_environment()}
@@ -96,8 +91,8 @@ def launch(job: JobFolder, command: list[str], launcher: list[str], progress: Pr
             child.wait()
 
 
-def _follow(job: JobFolder, child: subprocess.Popen[bytes] | None, elsewhere: bool, progress: Progress) -> None:
-    last, changed = Status(), time.monotonic()
+def _follow(job: JobFolder, child: subprocess.Popen[bytes] | None, elsewhere: bool, progress: StageProgress) -> None:
+    last, changed = JobStatus(), time.monotonic()
     while True:
         ended, status = child.poll() if child else 0, job.status()
         if status.state == "finished":

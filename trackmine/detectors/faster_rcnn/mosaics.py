@@ -1,5 +1,6 @@
-"""Views of a job's images: whole, in strips that show objects at other sizes and places, or close up."""
+"""Faster R-CNN's training images: whole frames, and strips of several that show objects at other sizes and places."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,14 +12,16 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from trackmine.geometry.boxes import sizes
-from trackmine.training.runtime.examples import GRID, Example, Mark, pack_mask
+from trackmine.training.runtime.examples import GRID, Annotation, Example, pack_mask
+from trackmine.training.runtime.job_folder import JobFolder
 
 _SCALES = (0.35, 1.3)  # mostly shrinking: a track is surest when it is near, and a detector is weakest far away
 _MIN_SIDE = 22  # pixels, as the root of the area, below which an object is not shrunk
-_MIN_VISIBLE = 0.6  # of a taught box that a strip cuts
+_MIN_VISIBLE = 0.6  # of a positive box that a strip cuts
 _STRIP_ASPECT = 0.8
-_CLOSE_UP = (640, 480)
-_MAX_ZOOM = 4.0
+_MAX_MOSAICS = 5000
+_MOSAIC_SHARE = 0.7
+_NEW_CLASS_FOCUS = 4.0  # how many times as often an image is drawn if it shows a new class
 _GREY = (124, 116, 104)
 
 
@@ -34,38 +37,36 @@ class Strip(NamedTuple):
 
 
 @dataclass(frozen=True)
-class View:
+class Canvas:
     labels: Example
     size: tuple[int, int]
     strips: tuple[Strip, ...]
-    strange: bool = False
-    """Upside down, and in false colours."""
 
     def pixels(self, images: Path) -> np.ndarray:
         canvas = Image.new("RGB", self.size, _GREY)
         for strip in self.strips:
             with Image.open(images / strip.image) as picture:
                 _paste(canvas, ImageOps.mirror(picture) if strip.mirrored else picture, strip)
-        return np.array(canvas)[::-1, :, [1, 2, 0]] if self.strange else np.array(canvas)
+        return np.array(canvas)
 
 
-def whole(example: Example, images: Path) -> View:
+def whole(example: Example, images: Path) -> Canvas:
     size = _size(example, images)
-    return View(example, size, (Strip(example.image, example.mirrored, size, (0, 0), 0, size[0]),))
+    return Canvas(example, size, (Strip(example.image, example.mirrored, size, (0, 0), 0, size[0]),))
 
 
 def mosaics(
     examples: Sequence[Example], images: Path, favoured: Collection[str], count: int, seed: int
-) -> Iterator[View]:
+) -> Iterator[Canvas]:
     """Each strip is cut around one object. The `favoured` classes share half of the strips evenly.
 
     The others share the rest by the root of their numbers of tracks.
     """
     random, by_track = np.random.default_rng(seed), defaultdict(list)
     for example in examples:
-        for mark in example.marks:
-            if mark.role in ("taught", "rejected"):
-                by_track[mark.label, mark.track].append((example, np.array(mark.box)))
+        for annotation in example.annotations:
+            if annotation.role in ("positive", "negative"):
+                by_track[annotation.label, annotation.track].append((example, np.array(annotation.box)))
     tracks = list(by_track.values())
     names, classes, counts = np.unique([label for label, _ in by_track], return_inverse=True, return_counts=True)
     first = np.isin(names, list(favoured))
@@ -83,19 +84,17 @@ def mosaics(
             if random.random() < 0.5:
                 example, box = example.mirror(), np.array([1 - box[2], box[1], 1 - box[0], box[3]])
             strips.append((example, _cut(example, box, _size(example, images), left, right, height, random)))
-        yield View(_labels(strips, size), size, tuple(strip for _, strip in strips))
+        yield Canvas(_labels(strips, size), size, tuple(strip for _, strip in strips))
 
 
-def close_ups(examples: Sequence[Example], images: Path, count: int, seed: int) -> Iterator[View]:
-    """Unlabelled pictures that are as unlike the video as it allows. They stand in for the classes that it lacks."""
-    random = np.random.default_rng(seed)
-    for index in range(count):
-        example, size = examples[int(random.integers(len(examples)))], _CLOSE_UP if index % 4 else _CLOSE_UP[::-1]
-        original = np.array(_size(example, images))
-        resized = np.ceil(original * (size / original).max() * _MAX_ZOOM ** random.random()).astype(int)
-        x, y = (-random.integers(resized - size, endpoint=True)).tolist()
-        strip = Strip(example.image, False, (int(resized[0]), int(resized[1])), (x, y), 0, size[0])
-        yield View(Example("", "a close-up", ()), size, (strip,), strange=index % 2 == 1)
+def with_mosaics(views: Sequence[Canvas], probabilities: np.ndarray, job: JobFolder) -> tuple[list[Canvas], np.ndarray]:
+    """Add mosaics of the runs' frames to the views and their probabilities, and bring the new classes forward."""
+    spec, ours = job.specification, [example for example in job.training_examples if example.from_run]
+    count = min(_MAX_MOSAICS, math.ceil(spec.steps * spec.batch * _MOSAIC_SHARE))
+    every = [*views, *mosaics(ours, job.images, spec.new, count, spec.seed)]
+    weights = np.r_[(1 - _MOSAIC_SHARE) * probabilities, np.full(count, _MOSAIC_SHARE / count)]
+    weights *= [1 if set(spec.new).isdisjoint(view.labels.labels("positive")) else _NEW_CLASS_FOCUS for view in every]
+    return every, weights / weights.sum()
 
 
 def _cut(
@@ -123,16 +122,16 @@ def _between(value: float, one: float, other: float) -> int:
 
 
 def _labels(strips: Sequence[tuple[Example, Strip]], size: tuple[int, int]) -> Example:
-    marks: list[Mark] = []
+    annotations: list[Annotation] = []
     for example, strip in strips:
         window = np.array([(strip.left, 0), (strip.right, size[1])])
-        for mark in example.marks:
-            moved = np.reshape(mark.box, (2, 2)) * strip.size + strip.offset
+        for annotation in example.annotations:
+            moved = np.reshape(annotation.box, (2, 2)) * strip.size + strip.offset
             shown = moved.clip(*window)
             if area := np.diff(shown, axis=0).prod():
                 unclear = area < _MIN_VISIBLE * np.diff(moved, axis=0).prod()
-                role = "spared" if unclear and mark.role == "taught" else mark.role
-                marks.append(mark._replace(role=role, box=tuple((shown / size).ravel().tolist())))
+                role = "ignored" if unclear and annotation.role == "positive" else annotation.role
+                annotations.append(annotation._replace(role=role, box=tuple((shown / size).ravel().tolist())))
 
     def joined(masks: Sequence[str]) -> str:
         canvas = Image.new("1", size, 1)  # the padding is background too
@@ -143,7 +142,7 @@ def _labels(strips: Sequence[tuple[Example, Strip]], size: tuple[int, int]) -> E
     parts = [example for example, _ in strips]
     unlike = {name: joined([part.unlike[name] for part in parts]) for name in parts[0].unlike}
     background = joined([part.background for part in parts])
-    return Example("", "a mosaic", tuple(marks), background, parts[0].complete, unlike=unlike)
+    return Example("", "a mosaic", tuple(annotations), background, parts[0].complete, unlike=unlike)
 
 
 def _paste(canvas: Image.Image, picture: Image.Image, strip: Strip) -> None:

@@ -1,0 +1,201 @@
+"""The compact detector's training images: mosaics of crops, rescaled and recoloured, with more objects pasted in."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from trackmine.detectors.compact.network import LEVEL_STEP, MAX_SIDE, STRIDE
+from trackmine.geometry.boxes import Boxes, areas, centres, clip, iou_matrix, sizes
+from trackmine.geometry.masks import pixel_bounds
+from trackmine.training.runtime.examples import GRID, Annotation, Example, sampling_probabilities, unpack_mask
+
+SIDE = 128
+_ON_POSITIVE, _ON_NEGATIVE = 0.55, 0.15  # shares of the crops; the others lie anywhere
+_SCALES = (0.35, 1.6)
+_MIN_SIDE = 12  # pixels, on the longer side
+_ASPECT = 0.25  # the most that the logarithm of an aspect ratio changes by
+_MIN_VISIBLE = 0.3  # of a box that a crop cuts
+_PASTE_SHARE = 0.5
+_TURN = 15.0  # degrees by which a pasted object is turned
+_GREY = (124, 116, 104)
+
+
+@dataclass
+class Crop:
+    """Boxes are in its pixels, and labels are indices of classes."""
+
+    pixels: np.ndarray
+    background: np.ndarray
+    """(classes, rows, columns): the cells that are known not to be the centre of one, unless on a positive."""
+    boxes: Boxes
+    labels: np.ndarray
+    roles: np.ndarray
+
+
+class TrainingImage:
+    def __init__(self, example: Example, classes: Sequence[str], read: Callable[[str], np.ndarray]) -> None:
+        self.example, self._classes, self._read = example, classes, read
+        self.annotations = [each for each in example.annotations if each.label in classes]
+        self.labels = np.array([classes.index(each.label) for each in self.annotations], int)
+        self.roles = np.array([each.role for each in self.annotations], str)
+
+    @property
+    def pixels(self) -> np.ndarray:
+        return self._read(self.example.image)
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return np.array([each.box for each in self.annotations]).reshape(-1, 4) * (self.pixels.shape[1::-1] * 2)
+
+    @cached_property
+    def background(self) -> np.ndarray:
+        """(classes, GRID, GRID) bytes: where each class is known not to be."""
+        example, zones = self.example, self.example.background_mask.copy()
+        for box in example.boxes("ignored") * GRID:
+            zones[pixel_bounds(box, GRID, GRID)] = False
+        masks = np.array(
+            [
+                zones | example.unpack(example.unlike.get(name, "")) | (name in example.complete)
+                for name in self._classes
+            ]
+        )
+        for annotation, label in zip(self.annotations, self.labels, strict=True):
+            if annotation.role != "negative":
+                place = pixel_bounds(np.multiply(annotation.box, GRID), GRID, GRID)
+                masks[(slice(None) if annotation.role == "positive" else label, *place)] = annotation.role == "positive"
+        return masks.astype(np.uint8)
+
+
+class CropSampler:
+    """Classes are drawn evenly, and so are the tracks of a class."""
+
+    def __init__(self, examples: Sequence[Example], classes: Sequence[str], read: Callable[[str], np.ndarray]) -> None:
+        self._images = [TrainingImage(example, classes, read) for example in examples]
+        self._anywhere = sampling_probabilities(examples)
+        self._positives = self._pool(lambda each: each.role == "positive")
+        self._negatives = self._pool(lambda each: each.role == "negative")
+        self._outlined = self._pool(lambda each: each.role == "positive" and bool(each.mask))
+        self._hue_range = min(self._hue_spread(tracks) for tracks in self._positives)
+
+    def __call__(self, random: np.random.Generator) -> Crop:
+        crop = self.draw(random)
+        return replace(crop, pixels=_recoloured(crop.pixels, self._hue_range, random))
+
+    def draw(self, random: np.random.Generator) -> Crop:
+        """A crop in its true colours."""
+        chance = random.random()
+        if chance < _ON_POSITIVE or (chance < _ON_POSITIVE + _ON_NEGATIVE and self._negatives):
+            image, row = _draw(self._positives if chance < _ON_POSITIVE else self._negatives, random)
+            box = image.boxes[row]
+            scale = _scale_for(box, random)
+            room = np.maximum(SIDE / scale - sizes(box) / 2, 0) / 2
+            centre = centres(box) + random.uniform(-1, 1, 2) * room
+        else:
+            image = self._images[random.choice(len(self._images), p=self._anywhere)]
+            scale = _log_uniform(*_SCALES, random) / random.choice([1, LEVEL_STEP], p=[0.8, 0.2])
+            centre = random.random(2) * image.pixels.shape[1::-1]
+        stretch = np.exp(random.uniform(-_ASPECT, _ASPECT) * np.array([0.5, -0.5]))
+        crop = _cut(image, centre, SIDE / (scale * stretch))
+        while self._outlined and random.random() < _PASTE_SHARE:
+            _paste(crop, *_draw(self._outlined, random), random)
+        return _mirrored(crop) if random.random() < 0.5 else crop
+
+    def _pool(self, wanted: Callable[[Annotation], bool]) -> list[list[list[tuple[TrainingImage, int]]]]:
+        """By class, then by track."""
+        pool: dict[str, dict[str, list[tuple[TrainingImage, int]]]] = defaultdict(lambda: defaultdict(list))
+        for image in self._images:
+            for row, each in enumerate(image.annotations):
+                if wanted(each):
+                    pool[each.label][each.track].append((image, row))
+        return [list(tracks.values()) for tracks in pool.values()]
+
+    @staticmethod
+    def _hue_spread(tracks: list[list[tuple[TrainingImage, int]]]) -> float:
+        """How far hues may turn, in radians: all the way if a class's tracks come in many colours, little if in one."""
+        chroma = []
+        for image, row in (track[len(track) // 2] for track in tracks):
+            middle = np.tile(centres(image.boxes[row]), 2) + np.tile(sizes(image.boxes[row]), 2) * (-1, -1, 1, 1) / 4
+            patch = image.pixels[pixel_bounds(middle, *image.pixels.shape[1::-1])]
+            chroma.append(cv2.cvtColor(patch, cv2.COLOR_RGB2LAB).mean((0, 1))[1:] - 128)
+        agreement = np.linalg.norm(np.sum(chroma, 0)) / (np.linalg.norm(chroma, axis=1).sum() + 1e-6)
+        return float(np.pi * np.clip(2 * (1 - agreement), 0.08, 1))
+
+
+def _draw(pool: list[list[list[tuple[TrainingImage, int]]]], random: np.random.Generator) -> tuple[TrainingImage, int]:
+    tracks = pool[random.integers(len(pool))]
+    track = tracks[random.integers(len(tracks))]
+    return track[random.integers(len(track))]
+
+
+def _log_uniform(low: float, high: float, random: np.random.Generator) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
+def _scale_for(box: np.ndarray, random: np.random.Generator) -> float:
+    """One at which the network is to find the box."""
+    side = max(sizes(box).max(), 1)
+    high = min(_SCALES[1], MAX_SIDE / side)
+    return _log_uniform(min(high, max(_SCALES[0] * min(high, 1), _MIN_SIDE / side)), high, random)
+
+
+def _cut(image: TrainingImage, centre: np.ndarray, extent: np.ndarray) -> Crop:
+    """A window of this width and height, kept inside the image where it fits."""
+    size, extent = np.array(image.pixels.shape[1::-1]), np.maximum(extent.round(), 2).astype(int)
+    x, y = corner = np.clip(centre - extent / 2, 0, np.maximum(size - extent, 0)).astype(int)
+    part, scale = image.pixels[y : y + extent[1], x : x + extent[0]], SIDE / extent
+    width, height = np.maximum(np.round(part.shape[1::-1] * scale), 1).astype(int).tolist()
+    pixels = np.full((SIDE, SIDE, 3), _GREY, np.uint8)
+    pixels[:height, :width] = cv2.resize(
+        part, (width, height), interpolation=cv2.INTER_AREA if scale.max() < 1 else cv2.INTER_LINEAR
+    )
+    cells = (np.arange(SIDE // STRIDE)[:, None] + 0.5) * STRIDE / scale + corner
+    columns, rows = (cells / size * GRID).astype(int).T
+    outside = (rows >= GRID)[:, None] | (columns >= GRID)
+    background = image.background[:, rows.clip(max=GRID - 1)][:, :, columns.clip(max=GRID - 1)] | outside
+    whole = (image.boxes - np.tile(corner, 2)) * np.tile(scale, 2)
+    boxes = clip(whole, SIDE, SIDE)
+    unclear = (areas(boxes) < _MIN_VISIBLE * areas(whole)) | (sizes(boxes).max(1) < _MIN_SIDE / 2)
+    unclear |= sizes(whole).max(1) > MAX_SIDE
+    roles, shown = np.where(unclear & (image.roles == "positive"), "ignored", image.roles), areas(boxes) > 0
+    return Crop(pixels, background > 0, boxes[shown], image.labels[shown], roles[shown])
+
+
+def _paste(crop: Crop, image: TrainingImage, row: int, random: np.random.Generator) -> None:
+    """Add one object by its mask, where it hides no other."""
+    box = image.boxes[row]
+    width, height = np.maximum(sizes(box) * _scale_for(box, random), 2).astype(int).tolist()
+    patch = cv2.resize(
+        image.pixels[pixel_bounds(box, *image.pixels.shape[1::-1])], (width, height), interpolation=cv2.INTER_AREA
+    )
+    alpha = cv2.resize(unpack_mask(image.annotations[row].mask).astype(np.float32), (width, height))
+    placing = cv2.getRotationMatrix2D((width / 2, height / 2), random.uniform(-_TURN, _TURN), 1)
+    placing[:, 2] += random.uniform(0, 1, 2) * (SIDE - width, SIDE - height)
+    alpha = cv2.GaussianBlur(cv2.warpAffine(alpha, placing, (SIDE, SIDE)), (0, 0), random.uniform(0.4, 1.2))
+    left, top, across, down = cv2.boundingRect((alpha > 0.3).astype(np.uint8))
+    pasted = np.array([[left, top, left + across, top + down]], float)
+    if min(across, down) < 3 or iou_matrix(pasted, crop.boxes[crop.roles != "negative"]).max(initial=0) > 0.05:
+        return
+    moved = cv2.warpAffine(patch, placing, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)
+    crop.pixels = cv2.blendLinear(moved, crop.pixels, alpha, 1 - alpha)
+    crop.background[(slice(None), *pixel_bounds(pasted[0] / STRIDE, SIDE // STRIDE, SIDE // STRIDE))] = True
+    crop.boxes, crop.labels = np.vstack([crop.boxes, pasted]), np.append(crop.labels, image.labels[row])
+    crop.roles = np.append(crop.roles, "positive")
+
+
+def _recoloured(pixels: np.ndarray, hue_range: float, random: np.random.Generator) -> np.ndarray:
+    turn = random.uniform(-hue_range, hue_range) * (random.random() < 0.5)
+    grey, rotation = np.full((3, 3), 1 / 3), cv2.Rodrigues(np.full(3, turn / 3**0.5))[0]
+    mixing = (grey + _log_uniform(0.6, 1.5, random) * (np.eye(3) - grey)) @ rotation
+    mixing *= _log_uniform(0.7, 1.3, random) * random.uniform(0.9, 1.1, (3, 1))
+    curve = 255 * np.linspace(0, 1, 256) ** _log_uniform(0.6, 1.7, random)
+    pixels = cv2.LUT(cv2.transform(pixels, mixing), curve.astype(np.uint8))
+    return cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.5, 1.5)) if random.random() < 0.15 else pixels
+
+
+def _mirrored(crop: Crop) -> Crop:
+    boxes = crop.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (SIDE, 0, SIDE, 0)
+    return Crop(crop.pixels[:, ::-1], crop.background[..., ::-1], boxes, crop.labels, crop.roles)

@@ -1,0 +1,57 @@
+"""Quality focal loss on a centre heat map, and GIoU on the boxes, as in TTFNet (Liu et al., 2020)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torchvision.ops import generalized_box_iou_loss
+
+from trackmine.detectors.compact.crops import Crop
+from trackmine.detectors.compact.network import STRIDE
+from trackmine.geometry.boxes import Boxes, areas, centres, iou_matrix, sizes
+
+_SPREAD = 0.12  # a peak's standard deviation, as a share of the box's side
+_MIN_SPREAD = 0.5 * STRIDE
+_MIN_HEAT = 0.1  # from which a cell learns the box
+_SAME_IOU = 0.35  # a cell whose own box overlaps an annotation this much is about that annotation
+_BOX_WEIGHT = 2.0
+_HEAT_MASS = 4.0  # cells' worth of heat loss that make one object's
+
+
+def dense_loss(logits: Tensor, boxes: Tensor, crops: list[Crop]) -> Tensor:
+    """From each crop's logits (crops, classes, rows, columns) and boxes (crops, 4, rows, columns) in its own pixels."""
+    predicted = boxes.detach().permute(0, 2, 3, 1).cpu().numpy()
+    targets = zip(*(dense_targets(crop, own) for crop, own in zip(crops, predicted, strict=True)), strict=True)
+    heat, counted, true_boxes, weights = (torch.tensor(np.stack(each), device=logits.device) for each in targets)
+    focal = binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat).square()
+    near = weights > 0
+    box_loss = generalized_box_iou_loss(boxes.permute(0, 2, 3, 1)[near], true_boxes[near]) @ weights[near]
+    return ((focal * counted).sum() + _BOX_WEIGHT * box_loss) / weights.sum().clamp(min=len(crops) / 2)
+
+
+def dense_targets(crop: Crop, predicted: Boxes) -> tuple[np.ndarray, np.ndarray, Boxes, np.ndarray]:
+    """Each cell's heat and whether it counts, by class; then its true box, and that box's weight.
+
+    A cell counts on a positive, on known background, and where its own box, in `predicted`, is a negative's. An object
+    that nobody named is none of these, so it is never taught as background.
+    """
+    heat, counted = np.zeros(crop.background.shape, np.float32), crop.background.copy()
+    true_boxes, weights = np.zeros(predicted.shape, np.float32), np.zeros(predicted.shape[:2], np.float32)
+    for role in ("negative", "ignored"):
+        rows = crop.roles == role
+        for label, overlaps in zip(
+            crop.labels[rows], iou_matrix(crop.boxes[rows], predicted.reshape(-1, 4)), strict=True
+        ):
+            counted[label, overlaps.reshape(weights.shape) >= _SAME_IOU] = role == "negative"
+    cells = (np.arange(len(weights)) + 0.5) * STRIDE
+    positives = np.flatnonzero(crop.roles == "positive")
+    for row in positives[np.argsort(-areas(crop.boxes[positives]))]:
+        box = crop.boxes[row]
+        x, y = np.exp(
+            -0.5 * ((cells - centres(box)[:, None]) / np.maximum(_SPREAD * sizes(box), _MIN_SPREAD)[:, None]) ** 2
+        )
+        peak = np.outer(y / y.max(), x / x.max())
+        heat[crop.labels[row]] = np.maximum(heat[crop.labels[row]], peak)
+        near = peak >= _MIN_HEAT
+        counted[:, near], true_boxes[near], weights[near] = True, box, peak[near] / peak[near].sum()
+    return heat, counted, true_boxes, weights

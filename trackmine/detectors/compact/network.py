@@ -1,0 +1,111 @@
+"""A `timm` backbone, a top-down path to stride 4, and a head that gives a centre heat map and four distances."""
+
+from typing import Any
+
+import timm
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
+from torchvision.ops import box_iou
+
+from trackmine.detectors.compact import DESCRIPTION_FILE, TENSOR_FILE
+from trackmine.inference.pixels import ExampleInputs, example_images
+from trackmine.inference.weights import Weights
+
+STRIDE = 4
+BACKBONE_STRIDES = (4, 8, 16)
+WIDTH = 48
+# The network learns objects up to this many pixels long. Larger ones are found in the image shrunk 3 or 9 times.
+MAX_SIDE = 128
+LEVEL_STEP, LEVELS = 3, 3
+_MIN_COARSE_SIDE = 28  # pixels of a coarser level; anything smaller is the finer level's
+_PRIOR = -4.6  # the logit of 0.01
+_UNIT = 16.0  # pixels from a cell to an edge, at an output of 0
+CANDIDATES = 300
+_DUPLICATE_IOU = 0.45
+
+
+class CompactNetwork(nn.Module):
+    """`backbone` has timm's `architecture`, and the `mean` and `std` of its input."""
+
+    def __init__(self, backbone: dict[str, Any], classes: int) -> None:
+        super().__init__()
+        self.mean, self.std = (nn.Buffer(255 * torch.tensor(backbone[key]).view(3, 1, 1)) for key in ("mean", "std"))
+        with torch.device("meta"):
+            whole: Any = timm.create_model(backbone["architecture"], features_only=True)
+        layers = [whole.feature_info.reduction().index(stride) for stride in BACKBONE_STRIDES]
+        self.backbone: Any = timm.create_model(backbone["architecture"], features_only=True, out_indices=layers)
+        if hasattr(self.backbone, "return_layers") is False and hasattr(self.backbone, "blocks"):
+            self.backbone.blocks = self.backbone.blocks[: self.backbone.feature_info[layers[-1]]["stage"]]
+        self.lateral = nn.ModuleList(_block(channels, 1) for channels in self.backbone.feature_info.channels())
+        self.smooth = nn.ModuleList(_block(WIDTH, 3) for _ in BACKBONE_STRIDES)
+        self.heat, self.distances = nn.Conv2d(WIDTH, classes, 1), nn.Conv2d(WIDTH, 4, 1)
+        for layer, bias in ((self.heat, _PRIOR), (self.distances, 0.0)):
+            layer.load_state_dict(
+                {"weight": 0.01 * torch.randn_like(layer.weight), "bias": torch.full([len(layer.weight)], bias)}
+            )
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """From RGB (batch, 3, height, width) to each cell's logits (batch, classes, ...) and box (batch, 4, ...)."""
+        maps, grid = self.backbone((images - self.mean) / self.std), None
+        for features, lateral, smooth in reversed(list(zip(maps, self.lateral, self.smooth, strict=True))):
+            own = lateral(features)
+            grid = smooth(own if grid is None else own + interpolate(grid, own.shape[2:]))
+        assert grid is not None
+        with torch.autocast(images.device.type, enabled=False):
+            logits, distances = self.heat(grid.float()), _UNIT * self.distances(grid.float()).clamp(-4, 4).exp()
+        centres = cell_centres(grid.shape[2], grid.shape[3], images.device)
+        return logits, torch.cat([centres - distances[:, :2], centres + distances[:, 2:]], 1)
+
+    def detect(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The boxes, scores and class indices of RGB bytes (batch, height, width, 3), best first.
+
+        Each image has CANDIDATES rows. Those that are duplicates or spare have a score of 0.
+        """
+        level, boxes, scores, labels = images.permute(0, 3, 1, 2).float(), [], [], []
+        for index in range(LEVELS):
+            logits, own = self(level)
+            heat, label = logits.sigmoid().max(1, keepdim=True)
+            wanted = heat == max_pool2d(heat, 3, 1, 1)
+            if index:
+                wanted = wanted & ((own[:, 2:] - own[:, :2]).amax(1, keepdim=True) >= _MIN_COARSE_SIDE)
+            boxes.append((own * LEVEL_STEP**index).flatten(2).transpose(1, 2))
+            scores.append((heat * wanted).flatten(1))
+            labels.append(label.flatten(1))
+            level = avg_pool2d(level, LEVEL_STEP)
+        best, rows = torch.cat(scores, 1).topk(CANDIDATES)
+        found = torch.cat(boxes, 1).gather(1, rows[..., None].expand(-1, -1, 4))
+        corners = [found[..., edge].clamp(0, images.shape[2 - edge % 2]) for edge in range(4)]
+        found = torch.stack(corners, -1)
+        # Fast NMS (Bolya et al., 2019), whose shapes are fixed: any better box rules out its duplicates.
+        duplicate = (box_iou(found, found).nan_to_num().triu(1).amax(1)) > _DUPLICATE_IOU
+        return found, best * ~duplicate, torch.cat(labels, 1).gather(1, rows)
+
+
+class CompactGraph(nn.Module):
+    """A stored model, as the engine and ONNX run it."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        described = weights.read_json(DESCRIPTION_FILE)
+        self.network = CompactNetwork(described["backbone"], len(described["classes"])).requires_grad_(False)
+        self.network.load_state_dict(load_file(weights.folder / TENSOR_FILE))
+
+    def example(self) -> ExampleInputs:
+        return (example_images(416, 640),), [(0, 1, 2)]
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.network.detect(images)
+
+
+def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
+    """(2, rows, columns): x and y in pixels."""
+    x, y = (STRIDE * (torch.arange(count, device=device) + 0.5) for count in (columns, rows))
+    return torch.stack([x[None].expand(rows, columns), y[:, None].expand(rows, columns)])
+
+
+def _block(channels: int, kernel: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(channels, WIDTH, kernel, 1, kernel // 2, bias=False), nn.BatchNorm2d(WIDTH), nn.ReLU()
+    )

@@ -1,1 +1,0 @@
-from trackmine.report.video import detection_video as detection_video

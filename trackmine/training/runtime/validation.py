@@ -1,0 +1,82 @@
+"""How a model does on the stretches of footage that training did not see."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from trackmine.geometry.boxes import iou_matrix
+from trackmine.training.runtime.examples import Example
+from trackmine.training.runtime.job_folder import JobFolder
+from trackmine.training.runtime.subselection import IGNORE_IOU, POSITIVE_IOU, select
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MIN_SCORE = 0.05
+DEFAULT_THRESHOLD = 0.5
+MIN_BOXES = 5  # of a class, for its figures to mean anything
+# A few dozen boxes cannot justify a threshold outside these.
+_THRESHOLDS = np.linspace(0.3, 0.7, 9)
+_SLACK = 0.03  # of F1, which a lower threshold may cost: the objects that mining missed score below the named ones
+
+Prediction = tuple[str, float, list[float]]
+"""A class, a score, and a box in shares of the image."""
+Predictions = Mapping[str, Sequence[Prediction]]
+"""By image."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    """One class's figures. A detection that is on no track and on no negative may be right, and is not counted."""
+
+    boxes: int
+    ap: float
+    """At IoU 0.5, from 0 to 100."""
+    threshold: float
+    recall: float
+    precision: float
+
+
+def predictions(boxes: "Tensor", scores: "Tensor", labels: Sequence[str], min_score: float) -> list[Prediction]:
+    rows = zip(labels, scores.tolist(), boxes.clamp(0, 1).tolist(), strict=True)
+    return [row for row in rows if row[1] >= min_score]
+
+
+def predict_held_out(job: JobFolder, predict: Callable[[Example], list[Prediction]]) -> Predictions:
+    examples, found = job.validation_examples, {}
+    for done, example in enumerate(examples, 1):
+        found[example.image] = predict(example)
+        job.report("Validating", done, len(examples))
+    return found
+
+
+def validate(examples: Sequence[Example], found: Predictions, name: str) -> Validation | None:
+    """Score one class, and choose its threshold. None if the examples have too few of its boxes."""
+    if (total := sum(example.labels("positive").count(name) for example in examples)) < MIN_BOXES:
+        return None
+    outcomes = sorted((row for each in examples for row in _outcomes(each, found[each.image], name)), reverse=True)
+    scores, right = np.array(outcomes).reshape(-1, 2).T
+    envelope = np.maximum.accumulate((np.cumsum(right) / np.arange(1, len(right) + 1))[::-1])[::-1]
+    passing = scores >= _THRESHOLDS[:, None]
+    hits, counts = passing @ right, passing.sum(1)
+    f1 = 2 * hits / (counts + total)
+    best = np.argmax(f1 >= f1.max() - _SLACK)
+    figures = 100 * envelope @ right / total, _THRESHOLDS[best], hits[best] / total, hits[best] / max(counts[best], 1)
+    return Validation(total, *(round(float(figure), 3) for figure in figures))
+
+
+def _outcomes(example: Example, found: Sequence[Prediction], name: str) -> list[tuple[float, bool]]:
+    """The score of each detection that is known to be right or wrong, and which."""
+    own = sorted((row for row in found if row[0] == name), key=lambda row: -row[1])
+    boxes, truth = np.array([box for *_, box in own]).reshape(-1, 4), example.boxes("positive", label=name)
+    wrong = select(boxes, example, [name], [name]).denied[:, 0]
+    free, outcomes = np.ones(len(truth), bool), []
+    for (_, score, _), overlaps, is_wrong in zip(own, iou_matrix(boxes, truth), wrong, strict=True):
+        if (fitting := free & (overlaps >= POSITIVE_IOU)).any():
+            free[np.argmax(fitting * overlaps)] = False
+            outcomes.append((score, True))
+        elif is_wrong or overlaps.max(initial=0) >= IGNORE_IOU:
+            outcomes.append((score, False))
+    return outcomes
