@@ -8,8 +8,14 @@
 set -eu
 
 if [ -n "${GPU:-}" ]; then
-    : "${MACHINE:=g2-standard-4}"
-    set -- --device=cuda "--resource_hint=accelerator=type:$GPU;count:1;install-nvidia-driver" "$@"
+    case $GPU in
+        nvidia-l4) : "${MACHINE:=g2-standard-4}" ;;
+        nvidia-tesla-t4) : "${MACHINE:=n1-standard-4}" ;;
+        *) : "${MACHINE:?give a machine type that takes $GPU}" ;;
+    esac
+    # With a resource hint in its place, the service would choose the machine.
+    set -- --device=cuda \
+        "--dataflow_service_options=worker_accelerator=type:$GPU;count:1;install-nvidia-driver:latest" "$@"
 fi
 if [ -n "${WHEEL:-}" ]; then
     set -- "--extra_package=$WHEEL" "$@"

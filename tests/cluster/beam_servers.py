@@ -6,24 +6,35 @@ Both would listen on every interface, and have no option against it.
 import socket
 import sys
 import threading
-from itertools import cycle
+from itertools import cycle, islice
 
+from apache_beam.options.pipeline_options import PortableOptions
 from apache_beam.portability.api import beam_job_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.runners.portability.fn_api_runner.worker_handlers import ExternalWorkerHandler
+from apache_beam.runners.portability.fn_api_runner.worker_handlers import ExternalWorkerHandler, WorkerHandlerManager
 from apache_beam.runners.portability.local_job_service import BeamJob, LocalJobServicer
 from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 from grpc._server import _Server
 
+SLOTS = 2
+HANDLERS = WorkerHandlerManager.get_worker_handlers
 
-class JobOnTwoWorkers(BeamJob):
-    """The service's own kind of job asks the pool for one worker, whatever the options say."""
+
+class JobOnTwoSlots(BeamJob):
+    """The service's own kind of job has one slot, whatever the options say.
+
+    This has two. As on Flink, they share one SDK process if `sdk_worker_parallelism` is 1, which is Beam's default.
+    """
 
     def _invoke_runner(self):
         self.set_state(beam_job_api_pb2.JobState.RUNNING)
-        runner = FnApiRunner(provision_info=self._provision_info)
-        runner._num_workers = 2
-        return runner.run_via_runner_api(self._pipeline_proto, self.pipeline_options())
+        options, runner = self.pipeline_options(), FnApiRunner(provision_info=self._provision_info)
+        processes = int(options.view_as(PortableOptions).sdk_worker_parallelism) or SLOTS
+        runner._num_workers = SLOTS
+        WorkerHandlerManager.get_worker_handlers = lambda manager, environment, slots: list(
+            islice(cycle(HANDLERS(manager, environment, min(slots, processes))), slots)
+        )
+        return runner.run_via_runner_api(self._pipeline_proto, options)
 
 
 def start_workers_on(pools):
@@ -44,7 +55,7 @@ if __name__ == "__main__":
     role, port = sys.argv[1], int(sys.argv[2])
     if role == "jobs":
         start_workers_on(sys.argv[3:])
-        (server := LocalJobServicer(beam_job_type=JobOnTwoWorkers)).start_grpc_server(port)
+        (server := LocalJobServicer(beam_job_type=JobOnTwoSlots)).start_grpc_server(port)
     else:
         _, server = BeamFnExternalWorkerPoolServicer.start(use_process=True, port=port)
     threading.Event().wait()

@@ -8,7 +8,7 @@ from pathlib import Path
 from huggingface_hub.constants import HF_HUB_CACHE
 
 import trackmine
-from trackmine.inference.conversion import cache_folder
+from trackmine.inference.cache import cache_folder
 from trackmine.inference.weights import TESTED_REVISIONS
 
 HOME = "/home/machine"
@@ -37,7 +37,7 @@ def bake_weights(home):
             copy = home / ".cache/huggingface/hub" / folder.name
             shutil.copytree(folder, copy, symlinks=True, copy_function=_link_or_copy)
     (converted := home / ".cache/trackmine").mkdir()
-    for file in [*cache_folder().glob("*.xml"), *cache_folder().glob("*.bin")]:
+    for file in [file for suffix in ("xml", "bin", "json") for file in cache_folder().glob(f"*.{suffix}")]:
         _link_or_copy(file, converted / file.name)
 
 

@@ -12,7 +12,7 @@ import trackmine
 from tests.faults.mining import CHEAP, FRAMES, tables
 from tests.runs import Thing, build_run
 from trackmine.cli.main import main
-from trackmine.inference.weights import find_weights
+from trackmine.inference.weights import fetch_weights
 
 pytestmark = pytest.mark.cluster
 
@@ -47,7 +47,7 @@ def parquet(file):
 @pytest.fixture(scope="module")
 def run(bucket):
     """Of the clip, by the default oracle as a model in the bucket."""
-    oracle = upload(find_weights("facebook/detr-resnet-50").folder, bucket / "oracle")
+    oracle = upload(fetch_weights("facebook/detr-resnet-50").folder, bucket / "oracle")
     settings = put(bucket / "settings.toml", f"workers = 1\noracle = '{oracle}'")
     command("run", f"{bucket}/videos/*.mp4", "--out", bucket / "run", "--settings", settings, *CHEAP)
     return trackmine.open_run(f"{bucket}/run")
@@ -142,7 +142,7 @@ def test_evaluate_tracks(drawn, capsys):
 
 
 def test_adapt_detect_and_evaluate_detections(drawn, capsys):
-    backbone = upload(find_weights("timm/resnet18.a1_in1k").folder, drawn / "trunk")
+    backbone = upload(fetch_weights("timm/resnet18.a1_in1k").folder, drawn / "trunk")
     command("name", drawn / "run", "blue", "--tracks", "t20", "t21", "t22", "t23")
     learning = ["--class", "blue", "--seeds", drawn / "run", "--backbone", backbone, "--feature-pixels", 57_600]
     command("adapt", drawn / "frames/0", *learning, "--out", drawn / "camera")
@@ -154,7 +154,7 @@ def test_adapt_detect_and_evaluate_detections(drawn, capsys):
 
 
 def test_train_embedding_embed_and_similar(drawn, tmp_path, capsys):
-    backbone = upload(find_weights("facebook/dinov2-small").folder, drawn / "backbone")
+    backbone = upload(fetch_weights("facebook/dinov2-small").folder, drawn / "backbone")
     training = ["--images", drawn / "frames/0", "--backbone", backbone, "--steps", 40, "--views", 2]
     command("train-embedding", drawn / "labels.json", *training, "--out", drawn / "triplet")
     run = trackmine.open_run(upload(build_run(tmp_path, THINGS).root.path, drawn / "embedded").uri)

@@ -1,10 +1,13 @@
 """The jobs that Beam builds for Dataflow. `--dry_run` stops it before it makes a client, so none is submitted."""
 
 import json
+import logging
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
+import apache_beam as beam
 import pytest
 from apache_beam.portability.api import beam_runner_api_pb2
 
@@ -16,6 +19,7 @@ from trackmine.pipeline.graphs import mining_graph, publishing_graph
 from trackmine.pipeline.runners import Runner
 from trackmine.schemas.recordings import Sequence, Span
 from trackmine.schemas.shards import MiningJob, ShardPlan
+from trackmine.store.cluster_jobs import latest_jobs
 from trackmine.store.run import Run
 from trackmine.store.work import Work
 
@@ -72,7 +76,10 @@ def test_dataflow_mines_in_one_fused_chain_in_our_image_on_a_gpu(recipe):
     assert list(shuffle.outputs.values()) == list(skip.inputs.values())
     environment = proto.components.environments[mine.environment_id]
     assert beam_runner_api_pb2.DockerPayload.FromString(environment.payload).container_image.endswith("/worker:1")
-    assert b"type:nvidia-l4" in environment.resource_hints[ACCELERATOR]
+    assert (
+        "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver:latest" in options["dataflow_service_options"]
+    )
+    assert options["machine_type"] == "g2-standard-4" and not environment.resource_hints
     assert any(b"trackmine-0.1.0" in each.role_payload for each in environment.dependencies)
     assert "no_use_multiple_sdk_containers" in options["experiments"]
     assert options["temp_location"].startswith("gs://bucket/run/work/dataflow/")
@@ -83,6 +90,40 @@ def test_dataflow_publishes_without_a_gpu(recipe):
     assert any(name.startswith("WriteTables/") for name in leaves(proto))
     assert not any(ACCELERATOR in each.resource_hints for each in proto.components.environments.values())
     assert "accelerator" not in json.dumps([options["resource_hints"], options["dataflow_service_options"]])
+    assert options["machine_type"] == "n2-standard-4"
+
+
+def test_dataflow_resource_hint_gets_the_users_machine_and_a_new_driver():
+    hint = "--resource_hint=accelerator=type:nvidia-l4;count:1;install-nvidia-driver"
+    flags = [*BASE, "--sdk_container_image=image", "--machine_type=g2-standard-16", hint]
+    for gpu, expected in [
+        (True, {b"type:nvidia-l4;count:1;machine_type:g2-standard-16;install-nvidia-driver:latest"}),
+        (False, {None}),
+    ]:
+        proto, _ = build(flags, lambda into: into | beam.Create([1]), gpu)
+        assert {each.resource_hints.get(ACCELERATOR) for each in proto.components.environments.values()} == expected
+
+
+def test_dataflow_job_is_printed_and_recorded_with_the_services_warnings(tmp_path, monkeypatch, caplog):
+    """Beam's own runner follows the job. Only its client of the service is a stand-in."""
+    from apache_beam.runners.dataflow.internal import apiclient
+    from google.cloud import dataflow
+
+    states = iter(["JOB_STATE_RUNNING"] * 3)
+    warning = dataflow.JobMessage(message_text="Quota 'CPUS' exceeded", message_importance="JOB_MESSAGE_WARNING")
+
+    def job(*arguments):
+        return dataflow.Job(id="2027-01-01_1", current_state=next(states, "JOB_STATE_DONE"))
+
+    client = SimpleNamespace(create_job=job, get_job=job, list_messages=lambda *_, **__: ([warning], None))
+    monkeypatch.setattr(apiclient, "DataflowApplicationClient", lambda *arguments: client)
+    monkeypatch.setattr(logging.getLogger("trackmine"), "propagate", True)
+    caplog.set_level("INFO", "trackmine")
+    flags = [*BASE, *OFFLINE[1:], "--sdk_container_image=image", "--temp_location=gs://bucket/temp"]
+    Runner(flags, Location.of(tmp_path)).run(lambda into: into | beam.Create([1]), 1)
+    [recorded] = latest_jobs(Location.of(tmp_path))
+    assert recorded.console.endswith("/dataflow/jobs/europe-west4/2027-01-01_1?project=a-project")
+    assert str(recorded) in caplog.text and "Dataflow: None: JOB_MESSAGE_WARNING: Quota 'CPUS' exceeded" in caplog.text
 
 
 def test_dataflow_graph_of_a_thousand_hours_is_well_under_its_limit_of_10_megabytes():
@@ -104,7 +145,7 @@ def test_dataflow_graph_of_a_thousand_hours_is_well_under_its_limit_of_10_megaby
     [
         (BASE[:1], "auto", "--project and --region"),
         (BASE, "auto", "--sdk_container_image"),
-        ([*BASE, "--sdk_container_image=image"], "cuda", "--resource_hint"),
+        ([*BASE, "--sdk_container_image=image"], "cuda", "worker_accelerator"),
     ],
 )
 def test_dataflow_job_that_could_not_work_is_refused(flags, device, advice):

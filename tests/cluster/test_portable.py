@@ -35,7 +35,16 @@ def test_portable_job_service_mines_the_local_runners_tracks_on_two_machines(por
     assert f"Mining: {FRAMES} of {FRAMES} frames" in said
     assert tables(f"{s3}/portable") == expected
     for pool in pools:
-        assert "Detector" in pool.loads() and len(pool.loads()) == len(set(pool.loads()))
+        assert pool.loads().count("DetrGraph") == 1
+
+
+def test_portable_slots_mine_at_once_even_when_they_share_a_process(portable, s3, expected):
+    flags, pools, _ = portable
+    before = [pool.loads().count("DetrGraph") for pool in pools]
+    succeed("mine", s3 / "videos", "--out", s3 / "slots", *CHEAP, *flags, "--sdk_worker_parallelism=1")
+    assert tables(f"{s3}/slots") == expected
+    # A second child is started only for a shard that comes while the first is busy.
+    assert sorted(pool.loads().count("DetrGraph") - count for pool, count in zip(pools, before, strict=True)) == [0, 2]
 
 
 def test_portable_job_service_reports_a_worker_that_cannot_see_the_run(portable, clip, tmp_path):

@@ -8,8 +8,7 @@ import pytest
 import trackmine
 from tests.faults.mining import CHEAP, attempt, shards, started, tables, wait_for
 from tests.recordings import panning, write_images, write_kitti_drive, write_video
-from trackmine.inference.remote import fetch_weights
-from trackmine.inference.weights import find_weights
+from trackmine.inference.weights import fetch_weights
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence, read_span
@@ -35,7 +34,7 @@ def test_a_model_in_a_bucket_is_the_same_model_until_it_changes(bucket, tmp_path
     for name in ("config.json", "model.safetensors"):
         (tmp_path / name).write_text(name)
         (bucket / "weights" / name).write_bytes(name.encode())
-    revision = find_weights(str(tmp_path)).version.revision
+    revision = fetch_weights(str(tmp_path)).version.revision
     assert fetch_weights(f"{bucket}/weights", revision).version.id == f"{bucket}/weights"
     (bucket / "weights/model.safetensors").write_bytes(b"other tensors")
     with pytest.raises(trackmine.TrackmineError, match="has changed"):

@@ -16,7 +16,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.pipeline import dataflow
-from trackmine.pipeline.flags import parse_flags, runner_flag
+from trackmine.pipeline.flags import is_given, parse_flags, runner_flag
 
 Graph = Callable[[beam.Pipeline], None]
 
@@ -24,6 +24,7 @@ TICK_SECONDS = 0.5
 CANCEL_SECONDS = 30.0
 
 _LOCAL_RUNNERS = {"", "direct", "switchingdirect", "fnapi"}
+_JOB_SERVICES = {"portable", "flink", "spark"}
 _EXTRAS = {"dask": "distributed", "dataflow": "apitools"}  # a runner's extra, and a module that shows it is installed
 _UNLISTED = {"dask": "apache_beam.runners.dask.dask_runner.DaskRunner"}  # Beam knows it by its full name only
 _RAISED = re.compile(r"^(?:[\w.]+\.)?\w*(?:Error|Exception): (.+)$", re.MULTILINE)
@@ -31,7 +32,7 @@ _STEP = re.compile(r" \[while running '.*")
 
 
 class Runner:
-    """`work` is the run's working folder."""
+    """Builds and runs pipelines with the user's flags. `work` is the run's working folder."""
 
     def __init__(self, flags: Sequence[str], work: Location) -> None:
         self._flags, self._work = list(flags), work
@@ -44,13 +45,16 @@ class Runner:
             raise TrackmineError(
                 f"--runner {self._given} needs an extra; in trackmine's folder, run pip install '.[{self._name}]'"
             )
+        logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
         if not self.is_local:
+            if not logging.root.handlers:  # Beam would add one, and print the workers' tracebacks through it
+                logging.root.addHandler(logging.NullHandler())
             try:
                 beam.runners.create_runner(self._class)
             except (ValueError, ImportError) as error:
                 raise TrackmineError(f"--runner {self._given}: {error}") from None
         self._parsed = parse_flags(self._flags)
-        asked = any(flag.startswith("--direct_num_workers") for flag in flags)
+        asked = is_given("direct_num_workers", self._flags)
         self.direct_workers = self._parsed.direct_num_workers if asked else None
         """What the user asked of Beam's own flag."""
 
@@ -66,20 +70,19 @@ class Runner:
         self.pipeline()
 
     def pipeline(self, bundles: int = 1, gpu: bool = True) -> beam.Pipeline:
-        """An empty one. Locally it runs `bundles` at a time. Without `gpu`, it rents none."""
-        logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
+        """Make an empty pipeline. Locally it runs `bundles` at a time. Without `gpu`, it rents none."""
         if self.is_local:
             # DirectRunner would download Prism, and this runner's other modes listen on every interface.
             options = PipelineOptions(self._flags, direct_running_mode="in_memory", direct_num_workers=bundles)
             options.view_as(StandardOptions).runner = None
             return beam.Pipeline(FnApiRunner(), options)
-        if not logging.root.handlers:  # Beam would add one, and print the workers' tracebacks through it
-            logging.root.addHandler(logging.NullHandler())
         chosen: dict[str, Any] = {}
         if self._name == "dask" and not (self._parsed.npartitions or self._parsed.partition_size):
             chosen = {"partition_size": 1}  # or 128 shards would be one task
         elif self._name == "dataflow":
             chosen = dataflow.job_options(self._parsed, self._work, gpu)
+        elif self._name in _JOB_SERVICES and not is_given("sdk_worker_parallelism", self._flags):
+            chosen = {"sdk_worker_parallelism": 0}  # a process for each core; by default all slots would share one
         try:
             return beam.Pipeline(self._class, PipelineOptions(self._flags, **chosen))
         except ValueError as error:
@@ -91,9 +94,17 @@ class Runner:
         graph(pipeline)
         job: Future[Any] = Future()
         ended: Future[None] = Future()
+        if unannounced := self._name == "dataflow":
+            dataflow.relay_messages()
         threading.Thread(target=_run_into, args=(pipeline, job, ended), daemon=True).start()
         try:
-            while not wait([ended], TICK_SECONDS).done:
+            while True:
+                is_over = wait([ended], TICK_SECONDS).done
+                if unannounced and job.done() and getattr(job.result(), "has_job", False):  # a dry run has none
+                    unannounced = False
+                    dataflow.announce(job.result().job_id(), self._parsed, self._work)
+                if is_over:
+                    break
                 tick()
         except BaseException:
             if not self.is_local:
@@ -121,6 +132,6 @@ def _run_into(pipeline: beam.Pipeline, job: "Future[Any]", ended: "Future[None]"
 
 
 def _cause(error: BaseException) -> str:
-    """Some runners hand back a worker's whole traceback as text."""
+    """Give an error's last message. Some runners hand back a worker's whole traceback as text."""
     text = str(error).strip() or type(error).__name__
     return _STEP.sub("", (_RAISED.findall(text) or [text])[-1])
