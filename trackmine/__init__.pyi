@@ -21,9 +21,9 @@ from .api.name import undo as undo
 from .api.runs import forget as forget
 from .api.runs import query as query
 from .api.runs import status as status
+from .api.search import TrackSearch as TrackSearch
 from .api.search import search as search
-from .api.similar import TrackSearch as TrackSearch
-from .api.similar import similar as similar
+from .api.search import similar as similar
 from .api.suggest import suggest_names as suggest_names
 from .api.train import train as train
 from .api.train_embedding import train_embedding as train_embedding

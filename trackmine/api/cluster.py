@@ -3,6 +3,7 @@
 from typing import Any
 
 from trackmine.discovery.cluster_table import ClusterSummary, cluster_file, cluster_unknowns
+from trackmine.discovery.text_search import StageProgress
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.schemas.settings.discovery import ClusterSettings
@@ -11,8 +12,10 @@ from trackmine.store.run import Run, open_run
 __all__ = ["ClusterSummary", "cluster"]
 
 
-def cluster(source: PathOrUrl | Run, out: PathOrUrl | None = None, **settings: Any) -> ClusterSummary:
-    """Cluster the unknown tracks of a run, or the rows of a Parquet file into `out`."""
+def cluster(
+    source: PathOrUrl | Run, out: PathOrUrl | None = None, *, progress: StageProgress | None = None, **settings: Any
+) -> ClusterSummary:
+    """Cluster the unknown tracks of a run and suggest names, or cluster the rows of a Parquet file into `out`."""
     chosen = ClusterSettings.parse(settings)
     location = source.root if isinstance(source, Run) else Location.of(source)
     if not location.exists():
@@ -24,4 +27,4 @@ def cluster(source: PathOrUrl | Run, out: PathOrUrl | None = None, **settings: A
     run = open_run(source)
     if out is not None:
         raise TrackmineError(f"--out is for a Parquet file; the clusters of a run go to {run.root / 'clusters'}")
-    return cluster_unknowns(run, chosen)
+    return cluster_unknowns(run, chosen, progress)

@@ -2,10 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
 from typing import Self
 
 from rich.console import Console
@@ -81,12 +78,6 @@ class ProgressDisplay:
         if self._bar is not None:
             self._bar.stop()
             self._bar = None
-
-
-@contextmanager
-def mining_progress() -> Iterator[Callable[[float, int], None]]:
-    with ProgressDisplay() as show:
-        yield partial(show, "Mining", unit="frames")
 
 
 def stage_progress() -> ProgressDisplay:

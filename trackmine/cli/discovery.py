@@ -1,10 +1,19 @@
-"""The commands `cluster`, `similar` and `train-embedding`."""
+"""The commands `cluster`, `search`, `similar` and `train-embedding`."""
 
 import argparse
 import sys
+from typing import TYPE_CHECKING
 
 from trackmine.cli.options import add_settings, given_settings
-from trackmine.schemas.settings.discovery import ClusterSettings, TrainEmbeddingSettings
+from trackmine.schemas.settings.discovery import (
+    DEFAULT_MATCHES,
+    ClusterSettings,
+    SearchSettings,
+    TrainEmbeddingSettings,
+)
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def configure_cluster(parser: argparse.ArgumentParser) -> None:
@@ -15,22 +24,52 @@ def configure_cluster(parser: argparse.ArgumentParser) -> None:
 
 def execute_cluster(arguments: argparse.Namespace) -> int:
     from trackmine.api.cluster import cluster
+    from trackmine.cli.console import ProgressDisplay
 
-    print(cluster(arguments.source, arguments.out, **given_settings(arguments)))
+    with ProgressDisplay() as show:
+        summary = cluster(arguments.source, arguments.out, progress=show, **given_settings(arguments))
+    print(summary)
     return 0
+
+
+def configure_search(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("text", metavar="TEXT", help='What to look for, such as "traffic cone".')
+    _add_count(parser)
+    add_settings(parser, SearchSettings)
+    parser.epilog = "To name the results, pipe them into: trackmine name RUN NAME --csv -"
+
+
+def execute_search(arguments: argparse.Namespace) -> int:
+    from trackmine.api.search import search
+    from trackmine.cli.console import ProgressDisplay
+
+    with ProgressDisplay() as show:
+        matches = search(arguments.run, arguments.text, arguments.count, progress=show, **given_settings(arguments))
+    return _print_matches(matches)
 
 
 def configure_similar(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("query", metavar="TRACK_ID|IMAGE", help="A track, or a close crop of one object.")
-    parser.add_argument("--count", type=int, default=10, metavar="N", help="How many tracks to list. Default: 10.")
+    _add_count(parser)
 
 
 def execute_similar(arguments: argparse.Namespace) -> int:
-    from trackmine.api.similar import similar
+    from trackmine.api.search import similar
+
+    return _print_matches(similar(arguments.run, arguments.query, arguments.count))
+
+
+def _add_count(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--count", type=int, default=DEFAULT_MATCHES, metavar="N", help="How many tracks to list. Default: %(default)s."
+    )
+
+
+def _print_matches(matches: "pa.Table") -> int:
     from trackmine.store.query_output import write_csv, write_table
 
-    matches = similar(arguments.run, arguments.query, arguments.count)
     (write_table if sys.stdout.isatty() else write_csv)(matches.to_reader(), sys.stdout)
     return 0
 

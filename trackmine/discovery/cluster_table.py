@@ -1,23 +1,32 @@
 """From embeddings to the `clusters` table, for a run's unknown tracks or for any Parquet file."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from trackmine.discovery.assignment import Clustering
 from trackmine.discovery.clustering import cluster_embeddings, min_cluster_size
-from trackmine.discovery.rare import rare_queue
+from trackmine.discovery.naming import Namer, SuggestedName, typical_members
+from trackmine.discovery.objectness import looks_like_junk, refine_scores
+from trackmine.discovery.ranking import known_embeddings
+from trackmine.discovery.rare import RareQueue, rare_queue
+from trackmine.discovery.text_search import StageProgress, load_text_model
+from trackmine.discovery.vocabulary import read_names
+from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.models.triplet_model import require_similarity_for
-from trackmine.schemas.settings.discovery import ClusterSettings
+from trackmine.schemas.settings.discovery import ClusterSettings, NamingSettings
 from trackmine.schemas.tables import CLUSTERS
 from trackmine.store.clusters import require_replaceable, save_clusters, save_run_clusters
 from trackmine.store.embedders import table_embedder
-from trackmine.store.embeddings import EmbeddedTracks, read_run_embeddings, read_table_embeddings
+from trackmine.store.embeddings import read_run_embeddings, read_table_embeddings
 from trackmine.store.run import Run
 
-# What resembles a recognised track is no rare find. This many of them are compared with.
-_RECOGNISED = "track_id IN (SELECT track_id FROM tracks WHERE label IS NOT NULL ORDER BY md5(track_id) LIMIT 10000)"
+_MODEL_STAMP = b"trackmine.text_model"
+_LISTED_NAMES = 12
 
 
 @dataclass(frozen=True)
@@ -28,43 +37,68 @@ class ClusterSummary:
     rare_finds: int = 0
     note: str = ""
     """Why there are no clusters, or only one."""
+    naming: str = ""
+    """The suggested names in one line, or why there are none."""
 
     def __str__(self) -> str:
         counts = f"tracks: {self.tracks:,}, clusters: {self.clusters:,}, outliers: {self.outliers:,}"
-        return f"{counts}, rare finds: {self.rare_finds:,}\n{self.note}".strip()
+        return "\n".join(filter(None, [f"{counts}, rare finds: {self.rare_finds:,}", self.note, self.naming]))
 
 
-def cluster_unknowns(run: Run, settings: ClusterSettings) -> ClusterSummary:
-    """Cluster a run's unknown tracks, queue its rare finds, and replace its `clusters` table."""
+def cluster_unknowns(run: Run, settings: ClusterSettings, progress: StageProgress | None = None) -> ClusterSummary:
+    """Cluster a run's unknown tracks, suggest names, queue the rare finds, and replace the `clusters` table."""
     if settings.similarity:
         require_similarity_for(settings.similarity, table_embedder(run))
-    unknown, known = read_run_embeddings(run, "label IS NULL"), read_run_embeddings(run, _RECOGNISED)
-    table, summary = _discover(unknown, settings, unknown.columns["score"].to_numpy(), known.embeddings)
-    save_run_clusters(run, table, settings)
-    return summary
+    own = own_names(settings)
+    if settings.vocabulary:  # `run` repeats the settings, perhaps from another folder
+        settings = settings.model_copy(update={"vocabulary": Location.of(settings.vocabulary).uri})
+    unknown = read_run_embeddings(run, "label IS NULL")
+    ids, scores = unknown.columns["track_id"], unknown.columns["score"].to_numpy()
+    with run.connect() as connection:
+        known = known_embeddings(connection)
+        verdicts = connection.sql("SELECT track_id, verdict FROM categories WHERE verdict NOT NULL").to_arrow_table()
+    verdict = verdicts["verdict"].take(pc.index_in(ids, verdicts["track_id"])).to_numpy()
+    refined = refine_scores(unknown.embeddings, scores, verdict == "named", verdict == "junk")
+    found = cluster_embeddings(unknown.embeddings, settings)
+    queue = rare_queue(unknown.embeddings, found, refined, known, looks_like_junk(refined, scores))
+
+    names, stamps, naming = list[SuggestedName](), {}, ""
+    if settings.suggest_names and found.cluster.max(initial=-1) >= 0:
+        try:
+            model = load_text_model(settings)
+            namer = Namer(run, model, own, progress or (lambda stage, done, total: None))
+            names = namer.suggest([ids.take(rows).to_pylist() for rows in typical_members(found)], "Naming clusters")
+            stamps, naming = {_MODEL_STAMP: model.version.model_dump_json()}, _list_names(names)
+        except TrackmineError as error:
+            if own or settings.text_model != NamingSettings().text_model:
+                raise
+            naming = f"No names are suggested: {error}. --no-suggest-names skips this step."
+    save_run_clusters(run, _table(ids, found, queue, names).replace_schema_metadata(stamps), settings)
+    return replace(_summary(found, queue, settings), naming=naming)
 
 
 def cluster_file(source: Location, out: Location, settings: ClusterSettings) -> ClusterSummary:
     """Cluster the rows of a Parquet file of embeddings into the file `out`."""
+    if settings.vocabulary:
+        raise TrackmineError(f"--vocabulary is for a run: {source} has no crops to name")
     require_replaceable(out)
     tracks = read_table_embeddings(source)
-    table, summary = _discover(tracks, settings)
-    save_clusters(out, table.take(np.argsort(tracks.source_rows)), settings)
-    return summary
-
-
-def _discover(
-    tracks: EmbeddedTracks,
-    settings: ClusterSettings,
-    quality: np.ndarray | None = None,
-    known: np.ndarray | None = None,
-) -> tuple[pa.Table, ClusterSummary]:
-    count, ids = len(tracks.columns), tracks.columns["track_id"]
     found = cluster_embeddings(tracks.embeddings, settings)
-    queue = rare_queue(tracks.embeddings, found, quality, known)
-    rank, repeats, stands_in = np.zeros(count, np.int32), np.zeros(count, np.int32), np.full(count, -1)
+    queue = rare_queue(tracks.embeddings, found)
+    save_clusters(out, _table(tracks.columns["track_id"], found, queue).take(np.argsort(tracks.source_rows)), settings)
+    return _summary(found, queue, settings)
+
+
+def own_names(settings: NamingSettings) -> list[str]:
+    """Read the user's vocabulary, if they gave one."""
+    return read_names(Location.of(settings.vocabulary)) if settings.vocabulary else []
+
+
+def _table(ids: pa.ChunkedArray, found: Clustering, queue: RareQueue, names: Sequence[SuggestedName] = ()) -> pa.Table:
+    rank, repeats, stands_in = np.zeros(len(ids), np.int32), np.zeros(len(ids), np.int32), np.full(len(ids), -1)
     for place, (row, alike) in enumerate(zip(queue.rows, queue.repeats, strict=True), 1):
         rank[row], repeats[row], stands_in[alike] = place, len(alike), row
+    named = pa.array(found.cluster, mask=(found.cluster < 0) | (not names))
     columns = {
         "track_id": ids,
         "cluster": found.cluster,
@@ -73,21 +107,29 @@ def _discover(
         "rare_rank": pa.array(rank, mask=rank == 0),
         "rare_repeats": pa.array(repeats, mask=rank == 0),
         "repeat_of": ids.take(pa.array(stands_in, mask=stands_in < 0)),
+        "suggested_name": pa.array([each.name for each in names], pa.string()).take(named),
+        "suggestion_score": pa.array([each.probability for each in names], pa.float32()).take(named),
+        "background": pa.array([each.background for each in names], pa.bool_()).take(named),
     }
     # A table's ids keep their type, so that the result joins back to it.
-    schema = pa.schema(
-        [field.with_type(ids.type) if field.name in ("track_id", "repeat_of") else field for field in CLUSTERS]
-    )
-    columns |= {field.name: pa.nulls(count, field.type) for field in CLUSTERS if field.name not in columns}
-    clusters = int(found.cluster.max(initial=-1)) + 1
-    note = _note(count, clusters, min_cluster_size(count, settings))
-    summary = ClusterSummary(count, clusters, int(np.sum(found.cluster < 0)), len(queue.rows), note)
-    return pa.table(columns, schema), summary
+    fields = [field.with_type(ids.type) if field.name in ("track_id", "repeat_of") else field for field in CLUSTERS]
+    return pa.table(columns, pa.schema(fields))
 
 
-def _note(tracks: int, clusters: int, min_size: int) -> str:
-    if tracks < min_size:
-        return f"Too few tracks to cluster: a cluster needs {min_size}."
-    if clusters == 0:
-        return "No group of tracks is dense enough to be a cluster."
-    return "The tracks are too few or too alike to split into several clusters." if clusters == 1 else ""
+def _summary(found: Clustering, queue: RareQueue, settings: ClusterSettings) -> ClusterSummary:
+    tracks, clusters = len(found.cluster), int(found.cluster.max(initial=-1)) + 1
+    note = ""
+    if tracks < (min_size := min_cluster_size(tracks, settings)):
+        note = f"Too few tracks to cluster: a cluster needs {min_size}."
+    elif clusters == 0:
+        note = "No group of tracks is dense enough to be a cluster."
+    elif clusters == 1:
+        note = "The tracks are too few or too alike to split into several clusters."
+    return ClusterSummary(tracks, clusters, int(np.sum(found.cluster < 0)), len(queue.rows), note)
+
+
+def _list_names(names: Sequence[SuggestedName]) -> str:
+    objects = [f"{cluster} {each.name}" for cluster, each in enumerate(names) if not each.background]
+    listed = objects[:_LISTED_NAMES] + [f"and {len(objects) - _LISTED_NAMES} more"] * (len(objects) > _LISTED_NAMES)
+    background = ", ".join(str(cluster) for cluster, each in enumerate(names) if each.background)
+    return f"Suggested names: {', '.join(listed) or 'none'}." + (f" Background: {background}." if background else "")

@@ -36,11 +36,19 @@ class RareQueue:
 
 
 def rare_queue(
-    embeddings: np.ndarray, found: Clustering, quality: np.ndarray | None = None, known: np.ndarray | None = None
+    embeddings: np.ndarray,
+    found: Clustering,
+    quality: np.ndarray | None = None,
+    known: np.ndarray | None = None,
+    junk: np.ndarray | None = None,
 ) -> RareQueue:
-    """Rank outliers and tiny groups. `quality` is each track's score; `known` holds embeddings of recognised tracks."""
+    """Rank outliers and tiny groups, without the tracks that `junk` marks.
+
+    `quality` is each track's score, and `known` holds embeddings of recognised tracks.
+    """
+    junk = np.zeros(len(embeddings), bool) if junk is None else junk
     if len(embeddings) < 2:
-        return RareQueue(np.arange(len(embeddings)), [np.arange(0)] * len(embeddings))
+        return RareQueue(np.flatnonzero(~junk), [np.arange(0)] * int(np.sum(~junk)))
     ungrouped = (found.cluster < 0) | (np.bincount(found.cluster + 1)[found.cluster + 1] <= _tiny(len(embeddings)))
     rows = np.lexsort((-found.outlier_score, ~ungrouped))[:_CANDIDATES]
     crowd = _Crowd(embeddings, known)
@@ -54,7 +62,7 @@ def rare_queue(
     if quality is not None:
         novelty = novelty * quality_weights(quality)[rows]
     order = np.argsort(-novelty, kind="stable")
-    eligible = ungrouped[rows] | (from_crowd > _FRINGE * typical)
+    eligible = (ungrouped[rows] | (from_crowd > _FRINGE * typical)) & ~junk[rows]
     return _collapse(rows, points, order[eligible[order]], np.maximum(_REPEAT_WITHIN * from_crowd, SHORTEST))
 
 

@@ -1,11 +1,21 @@
 """Which tracks look alike: the nearest to a given one, and a 2D map of them all."""
 
+import os
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from trackmine.discovery.neighbours import CentredEmbeddings, directions, rows_by_label
 from trackmine.errors import TrackmineError
+from trackmine.files import Location, PathOrUrl
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import fetch_weights
+from trackmine.models.embedder import Embedder
+from trackmine.store.embedders import table_embedder
+from trackmine.store.embeddings import read_run_embeddings
+from trackmine.store.run import Run
 
 _PERPLEXITY = 30
 _ITERATIONS = 400
@@ -41,6 +51,53 @@ class TrackIndex:
             raise TrackmineError(f"there is no embedded track {track_id!r}")
         found = self.near_embedding(self._embeddings[self._rows[track_id]], count + 1)
         return [match for match in found if match[0] != track_id][:count]
+
+
+class SimilarSearch:
+    """Searches a run by one of its tracks, or by a picture."""
+
+    def __init__(self, run: Run) -> None:
+        tracks = read_run_embeddings(run)
+        self._run, self._index = run, TrackIndex(tracks.columns["track_id"].to_pylist(), tracks.embeddings)
+
+    def find(self, query: PathOrUrl | np.ndarray, count: int) -> list[tuple[str, float]]:
+        """List track ids and distances, nearest first."""
+        if isinstance(query, str) and query in self._index:
+            return self._index.near_track(query, count)
+        picture = self._picture(query)
+        return self._index.near_embedding(self._embedder([picture])[0], count)
+
+    def _picture(self, query: PathOrUrl | np.ndarray) -> np.ndarray:
+        from trackmine.sources.images.decoding import as_rgb, read_picture
+
+        if not isinstance(query, np.ndarray):
+            if not Location.of(query).exists():
+                raise TrackmineError(f"{os.fspath(query)!r} is neither a track of {self._run.root} nor an image file")
+            query = read_picture(Location.of(query))
+        if query.dtype != np.uint8 or query.ndim < 2 or query.shape[2:] not in ((), (3,)) or not query.size:
+            raise TrackmineError(f"a picture is uint8 of shape (height, width, 3), not {query.dtype} {query.shape}")
+        return as_rgb(query, (query.shape[1], query.shape[0]))
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        model = table_embedder(self._run)
+        return Embedder(fetch_weights(model.id, model.revision), Engine())
+
+
+def describe_matches(run: Run, matches: Sequence[tuple[str, float]], measure: str) -> pa.Table:
+    """Make a table of a search's tracks, in their order. `measure` names the column of their figures."""
+    return run.query(
+        f"""
+        SELECT track_id, figure AS "{measure}", category, cluster, sequence, representative_frame AS frame, score
+        FROM (
+            SELECT unnest($1::VARCHAR[]) AS track_id, unnest($2::FLOAT[]) AS figure,
+                generate_subscripts($1::VARCHAR[], 1) AS place
+        )
+        JOIN tracks USING (track_id) JOIN categories USING (track_id) LEFT JOIN clusters USING (track_id)
+        ORDER BY place
+        """,
+        [[track for track, _ in matches], [figure for _, figure in matches]],
+    )
 
 
 def best_rows(scores: np.ndarray, count: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from trackmine.errors import TrackmineError
 from trackmine.inference.engine import Engine, Network
-from trackmine.inference.weights import Weights
+from trackmine.inference.weights import TRANSFORMERS_FILES, Weights
 from trackmine.models.triplet_model import CONFIG_FILE, TripletModel, apply_perceptron, is_trained
 
 CROP_SIDE = 112
@@ -30,22 +30,13 @@ class Embedder:
             self._side, graph = DETECTOR_SIDE, "detectors.detr.graph:DetectorFeatures"
         else:
             self._side, graph = CROP_SIDE, "models.embedder_graphs:PooledBackbone"
-        self._network = Network(graph, weights, engine, batch=_BATCH)
+        self._network = Network(graph, weights, engine, batch=_BATCH, reads=TRANSFORMERS_FILES)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """Give a unit vector for each of one or more RGB crops."""
         squares = [cv2.resize(crop, (self._side, self._side), interpolation=cv2.INTER_AREA) for crop in crops]
         (vectors,) = self._network(np.stack(squares))
         return unit_vectors(vectors if self._head is None else apply_perceptron(self._head, unit_vectors(vectors)))
-
-
-def load_embedder(weights: Weights, engine: Engine) -> Embedder:
-    return Embedder(weights, engine)
-
-
-def convert_embedder(weights: Weights) -> None:
-    """Do the one step of loading that needs torch, so that a later `load_embedder` on a processor does not."""
-    Embedder(weights, Engine())
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""The torch modules behind the embedders. They are imported only to convert one, or to run it on a GPU."""
+"""The torch modules behind the embedders and SigLIP. They are imported only to convert one, or to run it on a GPU."""
 
+import torch
 from torch import Tensor, nn
-from transformers import AutoModel
+from transformers import AutoModel, SiglipTextModel, SiglipVisionModel
 
 from trackmine.inference.pixels import ExampleInputs, Normalise, example_images
 from trackmine.inference.weights import Weights
@@ -24,3 +25,49 @@ class PatchBackbone(PooledBackbone):
     def forward(self, crops: Tensor) -> tuple[Tensor]:
         """A vision transformer's tokens, of which the last are its patches, row by row."""
         return (self.model(self.normalise(crops)).last_hidden_state,)
+
+
+class ImageTower(nn.Module):
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self.normalise = Normalise(weights)
+        self.model = weights.load(SiglipVisionModel)
+
+    def example(self) -> ExampleInputs:
+        side = self.model.config.image_size
+        return (example_images(side, side), torch.ones(2, self.model.embeddings.num_patches)), [(0,), (0,)]
+
+    def forward(self, crops: Tensor, patch_weights: Tensor) -> tuple[Tensor]:
+        """Weights of 1 give the stock model's output. Others scale each patch's share in the attention pooling."""
+        model, head = self.model, self.model.head
+        patches = model.post_layernorm(model.encoder(model.embeddings(self.normalise(crops))).last_hidden_state)
+        attention, heads = head.attention, head.attention.num_heads
+        query, keys, values = (
+            nn.functional.linear(source, weight, bias).unflatten(-1, (heads, -1))
+            for source, weight, bias in zip(
+                (head.probe, patches, patches),
+                attention.in_proj_weight.chunk(3),
+                attention.in_proj_bias.chunk(3),
+                strict=True,
+            )
+        )
+        logits = (query * keys).sum(-1) / attention.head_dim**0.5 + patch_weights.log()[..., None]
+        pooled = attention.out_proj((logits.softmax(1)[..., None] * values).sum(1).flatten(1))
+        return (pooled + head.mlp(head.layernorm(pooled)),)
+
+
+class TextTower(nn.Module):
+    """It leaves out the table of token embeddings, which is half of the checkpoint and of which a text needs little."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        model = weights.load(SiglipTextModel)
+        self.positions = model.embeddings.position_embedding.weight
+        self.encoder, self.norm, self.head = model.encoder, model.final_layer_norm, model.head
+
+    def example(self) -> ExampleInputs:
+        return (torch.zeros(2, *self.positions.shape),), [(0,)]
+
+    def forward(self, tokens: Tensor) -> tuple[Tensor]:
+        """From token embeddings (batch, length, width), padding included."""
+        return (self.head(self.norm(self.encoder(tokens + self.positions).last_hidden_state[:, -1])),)

@@ -77,7 +77,8 @@ def require_replaceable(out: Location) -> None:
 
 def save_clusters(out: Location, table: pa.Table, settings: ClusterSettings, staging: Location | None = None) -> None:
     stamped = table.replace_schema_metadata(
-        {_STAMP: settings.model_dump_json(exclude_defaults=True, exclude=set(EngineSettings.model_fields))}
+        (table.schema.metadata or {})
+        | {_STAMP: settings.model_dump_json(exclude_defaults=True, exclude=set(EngineSettings.model_fields))}
     )
     with out.staged(staging) as path:
         pq.write_table(stamped, path, compression="zstd")

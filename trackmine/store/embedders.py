@@ -10,16 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trackmine.errors import TrackmineError
-from trackmine.schemas.manifest import ModelVersion
-from trackmine.schemas.tables import EMBEDDINGS
+from trackmine.schemas.manifest import MINING_ROLE, TABLE_ROLE, ModelVersion
+from trackmine.schemas.tables import EMBEDDER_STAMP, EMBEDDINGS
 from trackmine.store.run import EMPTY_FILE, Run, open_run
-
-MINING_ROLE, TABLE_ROLE = "embedder", "table_embedder"
-_STAMP = b"trackmine.embedder"
 
 
 def table_embedder(run: Run) -> ModelVersion:
-    """The model whose vectors the `embeddings` table holds."""
+    """Give the model whose vectors the `embeddings` table holds."""
     models = run.manifest.models
     if model := models.get(TABLE_ROLE) or models.get(MINING_ROLE):
         return model
@@ -27,7 +24,7 @@ def table_embedder(run: Run) -> ModelVersion:
 
 
 def stale_files(run: Run, model: ModelVersion) -> list[str]:
-    """The files of `tracks` whose embeddings are missing, or are not `model`'s."""
+    """List the files of `tracks` whose embeddings are missing, or are not `model`'s."""
     mined_with = run.manifest.models.get(MINING_ROLE)
 
     def revision(name: str) -> bytes | None:
@@ -36,7 +33,7 @@ def stale_files(run: Run, model: ModelVersion) -> list[str]:
                 stamps = pq.read_schema(file).metadata or {}
         except FileNotFoundError:
             return None
-        return stamps.get(_STAMP, mined_with and mined_with.revision.encode())
+        return stamps.get(EMBEDDER_STAMP, mined_with and mined_with.revision.encode())
 
     names = [name for name in (run.root / "tracks").names() if name.endswith(".parquet") and name != EMPTY_FILE]
     return [name for name in names if revision(name) != model.revision.encode()]
@@ -57,7 +54,7 @@ def switch_embedder(run: Run, model: ModelVersion, files: Mapping[str, Iterable[
     run.save_manifest(manifest.model_copy(update={"models": {**manifest.models, TABLE_ROLE: model}}))
     for name in files:
         (run.root / "embeddings" / name).remove()
-    schema = EMBEDDINGS.with_metadata({_STAMP: model.revision})
+    schema = EMBEDDINGS.with_metadata({EMBEDDER_STAMP: model.revision})
     for name, batches in files.items():
         with (
             (run.root / "embeddings" / name).staged(run.staging) as path,

@@ -1,11 +1,14 @@
-"""How tracks are clustered, and how the networks that compare them are trained."""
+"""How tracks are clustered, named and searched, and how the networks that compare them are trained."""
 
+import os
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from trackmine.schemas.settings.base import Flag, Settings
+from trackmine.schemas.settings.base import Flag
 from trackmine.schemas.settings.execution import EngineSettings
+
+DEFAULT_MATCHES = 10
 
 _READ_ONLY_BY = {
     "min_cluster_size": ("hdbscan",),
@@ -16,7 +19,37 @@ _READ_ONLY_BY = {
 }
 
 
-class ClusterSettings(Settings):
+class TextModelSettings(EngineSettings):
+    text_model: str = Field("google/siglip2-base-patch16-224", min_length=1)
+    """The SigLIP model that compares crops with words: a hub id or a folder."""
+
+
+class SearchSettings(TextModelSettings):
+    index_size: int = Field(500, ge=10, le=20_000)
+    """How many tracks the text model sees when a run is indexed. The matches of the others are estimated from them."""
+    rerank: int = Field(12, ge=0, le=10_000)
+    """How many of the best estimates the text model checks in each search."""
+
+
+class NamingSettings(TextModelSettings):
+    suggest_names: Annotated[bool, Flag(common=True)] = True
+    """Suggest a name for each cluster, and tell which are background. The first use downloads 1.5 GB."""
+    vocabulary: Annotated[str | None, Flag("FILE", common=True)] = Field(None, min_length=1)
+    """Suggest names from this text file, which has one a line, in place of about 2,000 common nouns."""
+
+    @field_validator("vocabulary", mode="before")
+    @classmethod
+    def _take_a_path(cls, value: object) -> object:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _vocabulary_is_used(self) -> Self:
+        if self.vocabulary and not self.suggest_names:
+            raise ValueError("a vocabulary is for suggesting names, and suggest_names is off")
+        return self
+
+
+class ClusterSettings(NamingSettings):
     method: Literal["hdbscan", "kmeans", "clusternet"] = "hdbscan"
     """How to cluster."""
     min_cluster_size: Annotated[int | None, Flag(common=True)] = Field(None, ge=2, le=1_000_000)
