@@ -1,6 +1,7 @@
 """The main job, as a user meets it."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,11 @@ from pycocotools import mask as coco
 
 import trackmine
 from trackmine.cli.main import COMMANDS, main
+from trackmine.detectors.registry import find_detector, open_detector
+from trackmine.inference.engine import Engine
+from trackmine.mining.crops import decode_jpeg
 from trackmine.schemas.tables import TABLES
+from trackmine.sources.demo import demo_clip
 
 DOCS = Path(__file__).parents[2] / "docs"
 CUTS = (30, 76, 137, 187, 242)
@@ -27,9 +32,8 @@ def run(demo):
 def test_it_shows_progress_a_summary_and_the_next_command_and_nothing_else(demo):
     folder, process = demo
     assert re.search(r"250 of 250 frames, [\d.]+ frames/s, 0:00:00 left", process.stderr)
-    assert all(
-        line.startswith(("Mining:", "Preparing ", "Downloading ")) for line in process.stderr.splitlines() if line
-    )
+    expected = r"[\w ]+: [\d,]+ of [\d,]+|Preparing |Downloading "
+    assert all(re.match(expected, line) for line in process.stderr.splitlines() if line)
     assert process.stdout.startswith("Mined 250 frames") and "Next: trackmine review runs/demo" in process.stdout
     assert (folder / "report/index.html").exists()
 
@@ -77,6 +81,24 @@ def test_every_column_and_command_is_documented():
     tables, commands = (DOCS / "tables.md").read_text(), (DOCS / "commands.md").read_text()
     assert not [column for schema in TABLES.values() for column in schema.names if f"`{column}`" not in tables]
     assert not [command for command in COMMANDS if f"`{command}" not in commands]
+
+
+def test_run_with_train_goes_on_to_a_model_of_the_best_clusters(demo, tmp_path, capsys):
+    folder = shutil.copytree(demo[0], tmp_path / "run")
+    (folder / "report/index.html").unlink()
+    quick = "--detector compact --steps 1 --batch 1 --enlarge 0.3 --max-frames 20 --no-remeasure --no-likeness"
+    quick += " --no-suggest-names"
+    assert main(["run", str(demo_clip()), "--out", str(folder), "--train", *quick.split()]) == 0
+    assert "Nothing new was mined" in capsys.readouterr().out and (folder / "report/index.html").exists()
+    clusters = {f"cluster-{number}" for number in trackmine.open_run(folder).table("clusters")["cluster"].to_pylist()}
+    classes = open_detector(find_detector(folder / "model"), Engine()).classes
+    assert 1 <= len(classes) <= 3 and set(classes) <= clusters - {"cluster--1"}
+
+
+def test_crops_show_their_surroundings_in_a_square(run):
+    for context in run.table("crops")["context"].to_pylist():
+        height, width, _ = decode_jpeg(context).shape
+        assert 48 <= height == width <= 160
 
 
 def test_status_gives_shards_statistics_and_stage_times(demo, capsys):

@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from tests.faults.mining import FRAMES, SHARDS, attempt, shards, succeed, tables
-from trackmine.inference.conversion import cache_folder
-from trackmine.inference.weights import find_weights
+from trackmine.inference.cache import cache_folder
+from trackmine.inference.weights import fetch_weights
 
 pytestmark = pytest.mark.cluster
 
@@ -21,11 +21,24 @@ def test_dask_mines_the_local_runners_tracks_on_both_workers_which_load_each_mod
         assert f"Mining: {FRAMES} of {FRAMES} frames" in said and f"Mined {FRAMES} frames" in said
         assert tables(run.uri) == expected
     for worker in dask.workers:
-        assert "Detector" in worker.loads() and len(worker.loads()) == len(set(worker.loads()))
+        assert "DetrGraph" in worker.loads() and len(worker.loads()) == len(set(worker.loads()))
+
+
+def test_dask_workers_embed_a_run_again(dask, s3):
+    succeed(*dask.mine(run := s3 / "embedded"))
+    assert "Embedding: " in succeed("embed", run, "--embedder", "oracle", *dask.flags)
+    found = tables(run.uri)
+    assert [len(row["embedding"]) for row in found["embeddings"]] == [256] * len(found["tracks"])
+    assert any("DetectorFeatures" in worker.loads() for worker in dask.workers)
 
 
 def test_dask_workers_share_no_disk_with_the_launcher_or_with_each_other(dask, clip):
-    for path in (clip, cache_folder(), find_weights("facebook/detr-resnet-50").folder, *(w.home for w in dask.workers)):
+    for path in (
+        clip,
+        cache_folder(),
+        fetch_weights("facebook/detr-resnet-50").folder,
+        *(w.home for w in dask.workers),
+    ):
         assert os.path.exists(path) and not any(dask.client.run(os.path.exists, str(path)).values())  # noqa: PTH110
     first, second = dask.client.nthreads()
     places = "~/mark ./mark ~/.cache/trackmine/mark ~/.cache/huggingface/mark /tmp/mark /dev/shm/mark"
@@ -46,7 +59,7 @@ def test_dask_job_is_cancelled_by_ctrl_c_and_the_same_command_carries_on(dask, s
 
 
 def test_dask_workers_get_a_local_model_through_the_run(dask, s3, expected, tmp_path):
-    model = shutil.copytree(find_weights("facebook/dinov2-small").folder, tmp_path / "embedder")
+    model = shutil.copytree(fetch_weights("facebook/dinov2-small").folder, tmp_path / "embedder")
     succeed(*dask.mine(s3 / "shipped", "--embedder", model))
     assert tables(f"{s3}/shipped") == expected
 

@@ -9,7 +9,7 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.pipeline.dispatch import Dispatcher, Progress
 from trackmine.pipeline.driver import Driver, Mined
-from trackmine.schemas.settings.discovery import ClusterSettings
+from trackmine.schemas.settings.discovery import ClusterSettings, NamingSettings
 from trackmine.schemas.settings.execution import EngineSettings, ExecutionSettings
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.sources.demo import demo_clip
@@ -67,23 +67,30 @@ def run(
 ) -> Outcome:
     """Mine, cluster and write the gallery.
 
-    The settings are those of `mine` and `train`. Clustering keeps the ones that the run was last clustered with.
+    The settings are those of `mine` and `train`, and those of `cluster` that suggest names. Clustering otherwise keeps
+    the ones that the run was last clustered with. `training_progress` hears of every stage after mining.
     With `train`, the known classes, the names and the best few clusters go into `model`, by default RUN/model.
     """
     own = TrainingSettings.model_fields.keys() - EngineSettings.model_fields.keys()
     training = {name: value for name, value in settings.items() if name in TrainingSettings.model_fields}
     tuning = _parse_training(train, training, [*sorted(own & settings.keys()), *(["model"] if model else [])])
-    mining = {name: value for name, value in settings.items() if name not in own}
+    naming = {name: value for name, value in settings.items() if name in NamingSettings.model_fields}
+    _check_naming(NamingSettings.parse(naming))
+    others = own | (naming.keys() - EngineSettings.model_fields.keys())
+    mining = {name: value for name, value in settings.items() if name not in others}
     mined, dispatcher = _mine(inputs, out, beam_options, progress, mining)
     # Imported late, so that a mistake in the command is answered at once.
     from trackmine.api.gallery import report
     from trackmine.pipeline.discovery_driver import discover
 
+    saved = saved_settings(mined.run)
+    if naming.keys() & {"suggest_names", "vocabulary"}:  # the two are one choice
+        saved = {name: saved[name] for name in saved.keys() - {"suggest_names", "vocabulary"}}
     found: list[tuple[ClusterSummary, Location]] = []
     trained = discover(
         mined.run,
         dispatcher,
-        ClusterSettings.parse(saved_settings(mined.run)),
+        ClusterSettings.parse(saved | naming),
         (Location.of(model or (mined.run.root / "model").uri).uri, tuning) if tuning else None,
         training_progress or (lambda stage, done, total: None),
         clustered=lambda clusters: found.append((clusters, report(mined.run))),
@@ -109,8 +116,16 @@ def _mine(
     return mined, driver.dispatcher
 
 
+def _check_naming(settings: NamingSettings) -> None:
+    """Refuse a vocabulary that cannot be read before hours of mining, not after."""
+    if settings.vocabulary:
+        from trackmine.discovery.cluster_table import own_names
+
+        own_names(settings)
+
+
 def _parse_training(train: bool, settings: Mapping[str, Any], given: list[str]) -> TrainingSettings | None:
-    """Refuse a mistake in them before hours of mining, not after."""
+    """Parse the settings of training, or refuse them without `train`."""
     if train:
         from trackmine.training.launch import parse_settings
 

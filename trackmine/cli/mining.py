@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trackmine.cli.options import add_settings, given_settings
 from trackmine.cli.train import describe
 from trackmine.schemas.settings.base import Settings
+from trackmine.schemas.settings.discovery import NamingSettings
 from trackmine.schemas.settings.execution import EmbedSettings, ExecutionSettings
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.settings.training import TrainingSettings
@@ -85,7 +86,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
         "--train", action="store_true", help="Then train a detector, with the best clusters as classes."
     )
     parser.add_argument("--model", metavar="MODEL", help="Where --train puts it. Default: RUN/model.")
-    add_runner_settings(parser, ExecutionSettings, MiningSettings, TrainingSettings)
+    add_runner_settings(parser, ExecutionSettings, MiningSettings, NamingSettings, TrainingSettings)
 
 
 def execute_run(arguments: argparse.Namespace) -> int:
@@ -105,7 +106,8 @@ def execute_run(arguments: argparse.Namespace) -> int:
         )
     clusters = outcome.clusters
     found = f"The unknown ones form {clusters.clusters:,} clusters, with {clusters.rare_finds:,} rare finds."
-    more = [found if clusters.clusters > 1 else clusters.note, f"Gallery: {outcome.report}"]
+    more = [found if clusters.clusters > 1 else clusters.note, *filter(None, [clusters.naming])]
+    more += [f"Gallery: {outcome.report}"]
     more += ["", *describe(outcome.trained)] if outcome.trained else []
     return summarise(outcome.mined, time.monotonic() - started, more, f"trackmine review {shlex.quote(arguments.out)}")
 

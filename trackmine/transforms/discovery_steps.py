@@ -147,7 +147,7 @@ def _commit(launcher: Launcher, parts: int, plan: EmbeddingPlan) -> Run:
 def _cluster(launcher: Launcher, run: Run, settings: ClusterSettings) -> Run:
     from trackmine.discovery.cluster_table import cluster_unknowns
 
-    launcher.clustered(cluster_unknowns(open_run(run), settings))
+    launcher.clustered(cluster_unknowns(open_run(run), settings, launcher.progress))
     return run
 
 

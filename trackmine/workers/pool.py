@@ -43,7 +43,7 @@ class WorkerQueue:
     """Hands out idle workers in the order of asking. Of tasks that come together, the longest go first."""
 
     def __init__(self, workers: int) -> None:
-        self._idle = list(range(workers))
+        self._idle = list(reversed(range(workers)))  # a stack, so that few are used while few tasks come at once
         self._waiting: list[float] = []
         self._changed = threading.Condition()
 
@@ -135,16 +135,16 @@ class Worker:
 
 
 class WorkerPool:
-    """Runs a job's tasks on its workers, which start loading their models at once."""
+    """Runs a job's tasks on its workers. They start loading their models at once, or if `lazy` when first needed."""
 
-    def __init__(self, job: Job, size: int) -> None:
+    def __init__(self, job: Job, size: int, lazy: bool = False) -> None:
         self._job, self._devices, self._closed = job, devices(job.execution.device), False
-        self._workers = [Worker(job, self._devices) for _ in range(size)]
+        self._workers = {index: Worker(job, self._devices) for index in range(0 if lazy else size)}
         self.size, self._queue = size, WorkerQueue(size)
 
     def wait_for_models(self, log: Location) -> None:
         """Raise what stops a model from loading. Call it before any task is sent."""
-        for worker in self._workers:
+        for worker in list(self._workers.values()):
             try:
                 worker.wait_for_models()
             except TrackmineError as error:
@@ -164,12 +164,11 @@ class WorkerPool:
             self._workers[index].save_log(log)
             return result
         except BaseException as error:
-            worker = self._workers[index]
-            if not isinstance(error, TaskFailed):
+            if (worker := self._workers.get(index)) and not isinstance(error, TaskFailed):
                 worker.stop()  # or its answer to this task would be taken for the next one's
             if self._closed:
                 raise InterruptedError("the job was stopped") from None
-            if not isinstance(error, TrackmineError):
+            if not (worker and isinstance(error, TrackmineError)):
                 raise
             raise _with_log(error, worker, log) from None
         finally:
@@ -177,11 +176,13 @@ class WorkerPool:
 
     def close(self) -> None:
         self._closed = True
-        for worker in self._workers:
+        for worker in list(self._workers.values()):
             worker.stop()
 
     def _living(self, index: int) -> Worker:
-        if not self._closed and self._workers[index].process.poll() is not None:
+        if self._closed:
+            raise InterruptedError
+        if index not in self._workers or self._workers[index].process.poll() is not None:
             self._workers[index] = Worker(self._job, self._devices)
         return self._workers[index]
 
@@ -198,10 +199,13 @@ _pools_lock = threading.Lock()
 
 
 def shared_pool(job: Job, size: int | None = None) -> WorkerPool:
-    """Give this process's pool for a job, started on first use. A cluster's process has one worker by default."""
+    """Give this process's pool for a job, started on first use.
+
+    On a cluster it has no `size`, and grows with the tasks that come at once: a TaskManager's slots share one process.
+    """
     with _pools_lock:
         if job.id not in _pools:
-            _pools[job.id] = WorkerPool(job, size or job.execution.workers or 1)
+            _pools[job.id] = WorkerPool(job, size or default_workers(job.execution), lazy=not size)
         return _pools[job.id]
 
 

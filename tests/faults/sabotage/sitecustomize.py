@@ -40,7 +40,7 @@ def crash_the_decoders():
 
 
 def note_each_model_that_is_loaded(log):
-    import trackmine.models  # noqa: F401 (it turns OpenVINO's telemetry off)
+    import trackmine.inference  # noqa: F401 (it turns OpenVINO's telemetry off)
 
     core = import_module("openvino").Core
     really_read = core.read_model

@@ -18,7 +18,7 @@ class WorkerSettings(EngineSettings):
     workers: Annotated[int | None, Flag(common=True, default="one for each core, as far as memory allows")] = Field(
         None, ge=1, le=1024
     )
-    """Worker processes on this machine, or in each process of a cluster. They share the GPUs."""
+    """Worker processes on this machine, or the most in each process of a cluster. They share the GPUs."""
     stall_seconds: float = Field(600, gt=0)
     """A worker that reports no progress for this long is stopped, and its task counts as failed."""
 
