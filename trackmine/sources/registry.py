@@ -4,7 +4,7 @@ from trackmine.schemas.recordings import Sequence
 from trackmine.sources.images import folders
 from trackmine.sources.images.stacks import Stack
 from trackmine.sources.kinds import SourceKind
-from trackmine.sources.kitti import drives
+from trackmine.sources.kitti import drives, kitti_360, odometry
 from trackmine.sources.robotcar import traversals
 from trackmine.sources.source import Source
 from trackmine.sources.stereo_rig.side_by_side import Rig
@@ -15,6 +15,8 @@ from trackmine.sources.video.reader import Video
 KINDS = {
     "kitti-raw": SourceKind(drives.open_kitti, drives.find_drive, file_per_frame=True),
     "kitti-tracking": SourceKind(drives.open_kitti, drives.find_tracking_sequence, file_per_frame=True),
+    "kitti-odometry": SourceKind(odometry.open_odometry, odometry.find_odometry, file_per_frame=True),
+    "kitti-360": SourceKind(kitti_360.open_drive, kitti_360.find_drive, file_per_frame=True),
     "robotcar": SourceKind(traversals.open_robotcar, traversals.find_traversal, file_per_frame=True),
     "images": SourceKind(
         folders.open_folder,

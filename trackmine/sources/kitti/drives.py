@@ -3,10 +3,8 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -16,14 +14,13 @@ from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.images.decoding import open_picture
 from trackmine.sources.images.stills import Still, Stills
 from trackmine.sources.kinds import Claim, attempt
-from trackmine.sources.kitti.text_files import FRAME_RATE, CalibrationFile, imu_pose, parse_oxts, read_timestamps
-from trackmine.sources.listing import IMAGE_SUFFIXES, Entry, first_present, list_folder, read_lines, stem, suffix
+from trackmine.sources.kitti.frames import NO_CALIBRATION, Listed, choose_cameras, describe, list_stills, numbered
+from trackmine.sources.kitti.text_files import CalibrationFile, imu_pose, parse_oxts
+from trackmine.sources.listing import Entry, first_present, read_lines, suffix
+from trackmine.sources.poses import plain_matrix
 from trackmine.sources.source import Unusable
 
-# Each camera with its stereo partner, best first: the colour pair is 2 and 3, and the grey pair 0 and 1.
-_CAMERAS = ((2, 3), (3, None), (0, 1), (1, None))
 _UNRECTIFIED_SIZE = (1392, 512)
-_NO_CALIBRATION = "has no {}, so it is mined without 3D; unpack KITTI's calibration files beside it"
 
 
 def find_drive(folder: Location, entries: list[Entry], settings: SourceSettings) -> Claim | None:
@@ -40,7 +37,7 @@ def find_tracking_sequence(folder: Location, entries: list[Entry], settings: Sou
 
 
 def describe_drive(drive: Location) -> Sequence:
-    left, right = _choose_cameras(drive, "data")
+    left, right = choose_cameras(lambda camera: drive / f"image_0{camera}/data")
     folder = drive / f"image_0{left}" / "data"
     if drive.name.endswith("_extract") or _first_size(folder) == _UNRECTIFIED_SIZE:
         wanted = drive.name.removesuffix("_extract").removesuffix("_sync") + "_sync"
@@ -51,81 +48,55 @@ def describe_drive(drive: Location) -> Sequence:
     place = next((place for place in places if (place / "calib_cam_to_cam.txt").exists()), None)
     layout: dict[str, Any] = {"frames": "data", "left": left}
     if not place:
-        return _describe(drive.name, "kitti-raw", drive, layout, None, _NO_CALIBRATION.format("calib_cam_to_cam.txt"))
+        return _describe(drive.name, "kitti-raw", drive, layout, None, NO_CALIBRATION.format("calib_cam_to_cam.txt"))
     cameras = CalibrationFile(place / "calib_cam_to_cam.txt")
     chain = [place / "calib_velo_to_cam.txt", place / "calib_imu_to_velo.txt"]
     if all(file.exists() for file in chain) and (drive / "oxts/data").exists():
         imu_to_reference = CalibrationFile(chain[0]).transform() @ CalibrationFile(chain[1]).transform()
-        layout |= {"oxts": (drive / "oxts/data").uri, "mount": _plain(cameras.camera_to_imu(left, imu_to_reference))}
+        layout |= {
+            "oxts": (drive / "oxts/data").uri,
+            "mount": plain_matrix(cameras.camera_to_imu(left, imu_to_reference)),
+        }
     return _describe(drive.name, "kitti-raw", drive, layout | {"right": right}, cameras.calibration(left, right))
 
 
 def describe_tracking_sequence(folder: Location) -> Sequence:
     split, name = folder.parent.parent, folder.name
-    left, right = _choose_cameras(split, name)
+    left, right = choose_cameras(lambda camera: split / f"image_0{camera}" / name)
     folder = split / f"image_0{left}" / name
     layout: dict[str, Any] = {"frames": name, "left": left}
     calibration, oxts = (_benchmark_file(split, part, name) for part in ("calib", "oxts"))
     if not calibration:
-        return _describe(name, "kitti-tracking", folder, layout, None, _NO_CALIBRATION.format(f"calib/{name}.txt"))
+        return _describe(name, "kitti-tracking", folder, layout, None, NO_CALIBRATION.format(f"calib/{name}.txt"))
     cameras = CalibrationFile(calibration)
     if oxts:
-        layout |= {"oxts": oxts.uri, "mount": _plain(cameras.camera_to_imu(left))}
+        layout |= {"oxts": oxts.uri, "mount": plain_matrix(cameras.camera_to_imu(left))}
     return _describe(name, "kitti-tracking", folder, layout | {"right": right}, cameras.calibration(left, right))
 
 
 def open_kitti(sequence: Sequence) -> Stills:
-    return _list(Location(sequence.uri), sequence.layout, sequence.fingerprint)[0]
+    return _list(Location(sequence.uri), sequence.layout, sequence.fingerprint).source
 
 
 def _describe(
     name: str, kind: str, where: Location, layout: dict[str, Any], calibration: Calibration | None, *notes: str
 ) -> Sequence:
-    source, start = _list(where, layout)
-    return Sequence(
-        name=name,
-        kind=kind,
-        uri=where.uri,
-        fingerprint=source.identify(),
-        camera=f"image_0{layout['left']}",
-        duration=round(source.stills[-1].time + 1 / FRAME_RATE, 6),
-        expected_frames=len(source.stills),
-        # The car's clock showed the time in Karlsruhe.
-        start_time=start and start.replace(tzinfo=ZoneInfo("Europe/Berlin")).astimezone(UTC),
-        calibration=calibration,
-        layout=layout,
-        notes=notes,
-    )
+    return describe(name, kind, where, f"image_0{layout['left']}", _list(where, layout), layout, calibration, *notes)
 
 
-def _list(where: Location, layout: dict[str, Any], fingerprint: str = "") -> tuple[Stills, datetime | None]:
+def _list(where: Location, layout: dict[str, Any], fingerprint: str = "") -> Listed:
     root = where if layout["frames"] == "data" else where.parent.parent
     left = root / f"image_0{layout['left']}" / layout["frames"]
     right = root / f"image_0{layout['right']}" / layout["frames"] if layout.get("right") else None
-    lefts, rights = _numbered(left), _numbered(right) if right else {}
-    numbers = sorted(lefts)
-    times, start = read_timestamps(left.parent / "timestamps.txt", numbers) if numbers else ([], None)
-    stills = [Still(n, time, lefts[n], rights.get(n)) for n, time in zip(numbers, times, strict=True)]
+    stills, start = list_stills(left, right, left.parent / "timestamps.txt")
     if "oxts" not in layout:
-        return Stills(left, right, stills, fingerprint), start
-    mount = np.reshape(layout["mount"], (4, 4))
-    return _WithOxts(left, right, stills, fingerprint, oxts=Location(layout["oxts"]), camera_to_imu=mount), start
-
-
-def _numbered(folder: Location) -> dict[int, Entry]:
-    images = sorted(entry for entry in list_folder(folder) if suffix(entry.name) in IMAGE_SUFFIXES)
-    return {int(stem(entry.name)): entry for entry in images if re.fullmatch("[0-9]{1,10}", stem(entry.name))}
-
-
-def _choose_cameras(root: Location, frames: str) -> tuple[int, int | None]:
-    for left, right in _CAMERAS:
-        if _numbered(root / f"image_0{left}" / frames):
-            return left, right if right and _numbered(root / f"image_0{right}" / frames) else None
-    raise Unusable(root, f"has no numbered frames in image_02/{frames}; download them again")
+        return Listed(Stills(left, right, stills, fingerprint), start)
+    oxts, mount = Location(layout["oxts"]), np.reshape(layout["mount"], (4, 4))
+    return Listed(_WithOxts(left, right, stills, fingerprint, oxts=oxts, camera_to_imu=mount), start)
 
 
 def _first_size(folder: Location) -> tuple[int, int] | None:
-    for entry in _numbered(folder).values():
+    for entry in numbered(folder).values():
         with suppress(Unusable):
             return open_picture(folder / entry.name).size
     return None
@@ -134,11 +105,6 @@ def _first_size(folder: Location) -> tuple[int, int] | None:
 def _benchmark_file(split: Location, part: str, name: str) -> Location | None:
     places = (split, split.parent.parent / f"data_tracking_{part}" / split.name)
     return first_present(place / part / f"{name}.txt" for place in places)
-
-
-def _plain(matrix: np.ndarray) -> list[float]:
-    """Rounded, so that the last bits of one machine's arithmetic do not reach a digest."""
-    return (matrix.round(9) + 0.0).ravel().tolist()
 
 
 @dataclass(kw_only=True)

@@ -1,6 +1,7 @@
-"""KITTI's text files: calibration, timestamps and OXTS packets."""
+"""KITTI's text files: calibration, timestamps, poses and OXTS packets."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -8,10 +9,15 @@ from scipy.spatial.transform import Rotation
 from trackmine.files import Location
 from trackmine.schemas.recordings import Calibration
 from trackmine.sources.listing import read_lines
+from trackmine.sources.poses import interpolate_poses, rigid
 from trackmine.sources.source import Unusable
 
 FRAME_RATE = 10
 _EARTH_RADIUS = 6378137.0  # metres
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_SECONDS = re.compile(r"[0-9]{1,10}(\.[0-9]*)?([eE][-+]?0*[0-9])?")
+# KITTI-360 lists no pose while the car stands still. A longer gap over which it has moved is unknown.
+_MAX_POSE_GAP, _STANDING = 10, 0.5  # frames, metres
 _AGAIN = "download it again"
 
 
@@ -32,7 +38,11 @@ class CalibrationFile:
             raise Unusable(self.file, f"has no line {names[0]} of {np.prod(shape)} numbers; {_AGAIN}") from None
 
     def transform(self) -> np.ndarray:
-        return _rigid(np.column_stack([self.matrix((3, 3), "R"), self.matrix((3,), "T")]))
+        return rigid(self.matrix((3, 3), "R"), self.matrix((3,), "T"))
+
+    def pose(self, *names: str) -> np.ndarray:
+        top = self.matrix((3, 4), *names)
+        return rigid(top[:, :3], top[:, 3])
 
     def projection(self, camera: int) -> np.ndarray:
         projection = self.matrix((3, 4), f"P_rect_0{camera}", f"P{camera}")
@@ -48,22 +58,24 @@ class CalibrationFile:
     def camera_to_imu(self, camera: int, imu_to_reference: np.ndarray | None = None) -> np.ndarray:
         """From a rectified camera. The tracking benchmark keeps `imu_to_reference` in this same file."""
         if imu_to_reference is None:
-            lidar_to_reference = _rigid(self.matrix((3, 4), "Tr_velo_cam", "Tr_velo_to_cam"))
-            imu_to_reference = lidar_to_reference @ _rigid(self.matrix((3, 4), "Tr_imu_velo", "Tr_imu_to_velo"))
+            imu_to_reference = self.pose("Tr_velo_cam", "Tr_velo_to_cam") @ self.pose("Tr_imu_velo", "Tr_imu_to_velo")
         rotation = self.matrix((3, 3), "R_rect_00", "R_rect", "R0_rect")
-        return np.linalg.pinv(_rigid(np.column_stack([rotation, self._offset(camera)])) @ imu_to_reference)
+        return np.linalg.pinv(rigid(rotation, self._offset(camera)) @ imu_to_reference)
+
+    def camera_to_first(self, camera: int) -> np.ndarray:
+        """From a rectified camera to rectified camera 0, whose poses the benchmarks give."""
+        return rigid(np.eye(3), -self._offset(camera))
 
     def _offset(self, camera: int) -> np.ndarray:
         projection = self.projection(camera)
         return np.linalg.solve(np.triu(projection[:, :3]), projection[:, 3])
 
 
-def _rigid(top: np.ndarray) -> np.ndarray:
-    return np.vstack([top, [0, 0, 0, 1]])
-
-
 def read_timestamps(file: Location, numbers: list[int]) -> tuple[list[float], datetime | None]:
-    """Seconds from the first of these frames, and its time by the car's clock. Blank lines are interpolated."""
+    """Seconds from the first of these frames, and its time by the car's clock. Blank lines are interpolated.
+
+    The odometry benchmark's lines are seconds, and give no date.
+    """
     lines = read_lines(file) if file.exists() else []
     if sum(map(bool, lines)) > numbers[-1]:
         lines = [line for line in lines if line]  # no frame lacks its time, so blank lines stand for none
@@ -71,8 +83,8 @@ def read_timestamps(file: Location, numbers: list[int]) -> tuple[list[float], da
     for number, line in enumerate(lines):
         if line:
             try:
-                stamps[number] = datetime.fromisoformat(line).replace(tzinfo=UTC)
-            except ValueError:
+                stamps[number] = _parse_time(line)
+            except (ValueError, OverflowError):
                 raise Unusable(file, f"{line[:40]!r} is not a time; {_AGAIN}") from None
     if not stamps:
         return [(number - numbers[0]) / FRAME_RATE for number in numbers], None
@@ -83,7 +95,36 @@ def read_timestamps(file: Location, numbers: list[int]) -> tuple[list[float], da
     beyond = numbers - np.clip(numbers, known[0], known[-1])
     times = np.interp(numbers, known, seconds) + beyond / FRAME_RATE
     start = datetime.fromtimestamp(origin.timestamp() + times[0], UTC)
-    return (times - times[0]).round(6).tolist(), start
+    return (times - times[0]).round(6).tolist(), None if _SECONDS.fullmatch(lines[known[0]]) else start
+
+
+def _parse_time(line: str) -> datetime:
+    if _SECONDS.fullmatch(line):
+        return _EPOCH + timedelta(seconds=float(line))
+    return datetime.fromisoformat(line).replace(tzinfo=UTC)
+
+
+def read_pose_table(file: Location, numbers: list[int]) -> dict[int, np.ndarray]:
+    """Read the poses of those frames that have one.
+
+    A line is a 3×4 matrix (the odometry benchmark), or a frame's number and a 3×4 or 4×4 matrix (KITTI-360).
+    """
+    try:
+        rows = np.asarray_chkfinite([[float(word) for word in line.split()] for line in read_lines(file) if line])
+        frames, values = (rows[:, 0], rows[:, 1:]) if rows.shape[1] % 4 else (np.arange(len(rows)), rows)
+        matrices = values.reshape(len(rows), -1, 4)[:, :3]
+        poses = rigid(matrices[..., :3], matrices[..., 3])
+        if (np.diff(frames) <= 0).any() or not np.allclose(np.linalg.det(poses), 1, atol=0.01):
+            raise ValueError
+    except (ValueError, IndexError):
+        raise Unusable(file, f"is not a table of poses, one frame a line; {_AGAIN}") from None
+    found = dict(zip(frames.astype(int).tolist(), poses, strict=True))
+    if len(found) > 1 and (missing := [number for number in numbers if number not in found]):
+        moved = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
+        unknown = (np.diff(frames) > _MAX_POSE_GAP) & (moved > _STANDING)
+        between = interpolate_poses(frames, poses, unknown, np.array(missing))
+        found |= {number: pose for number, pose in zip(missing, between, strict=True) if np.isfinite(pose).all()}
+    return found
 
 
 def parse_oxts(line: str, file: Location) -> np.ndarray:
@@ -106,4 +147,4 @@ def imu_pose(packet: np.ndarray, origin: np.ndarray) -> np.ndarray:
         return np.array([radius * np.radians(longitude), radius * north, altitude])
 
     rotation = Rotation.from_euler("xyz", packet[3:]).as_matrix()
-    return _rigid(np.column_stack([rotation, position(*packet[:3]) - position(*origin[:3])]))
+    return rigid(rotation, position(*packet[:3]) - position(*origin[:3]))

@@ -4,10 +4,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
+from scipy.spatial.transform import Rotation
 
 from trackmine.files import Location
 from trackmine.sources.listing import read_lines
+from trackmine.sources.poses import interpolate_poses, rigid
 from trackmine.sources.source import Size, Unusable
 
 _AGAIN = "download it again"
@@ -58,7 +59,7 @@ def read_table(file: Location, size: Size) -> np.ndarray:
 
 def transforms(xyzrpy: np.ndarray) -> np.ndarray:
     """(n, 6) to (n, 4, 4), with R = Rz·Ry·Rx."""
-    return _rigid(Rotation.from_euler("xyz", xyzrpy[:, 3:]), xyzrpy[:, :3])
+    return rigid(Rotation.from_euler("xyz", xyzrpy[:, 3:]).as_matrix(), xyzrpy[:, :3])
 
 
 def read_poses(file: Location, stamps: list[int]) -> np.ndarray:
@@ -76,11 +77,7 @@ def read_poses(file: Location, stamps: list[int]) -> np.ndarray:
         unknown = np.diff(times) > _MAX_INS_GAP
     if len(times) < 2 or times[0] >= times[1]:
         raise Unusable(file, f"has no two rows in the order of time; {_AGAIN}")
-    wanted = np.clip(stamps, times[0], times[-1])
-    positions = np.column_stack([np.interp(wanted, times, axis) for axis in poses[:, :3, 3].T])
-    found = _rigid(Slerp(times, Rotation.from_matrix(poses[:, :3, :3]))(wanted), positions)
-    found[(wanted != stamps) | unknown[np.maximum(np.searchsorted(times, wanted) - 1, 0)]] = np.nan
-    return found
+    return interpolate_poses(times, poses, unknown, np.array(stamps))
 
 
 def _read_columns(file: Location, names: tuple[str, ...]) -> np.ndarray:
@@ -97,9 +94,3 @@ def _read_columns(file: Location, names: tuple[str, ...]) -> np.ndarray:
     if not len(rows):
         raise Unusable(file, f"has no row of numbers; {_AGAIN}")
     return rows[np.unique(rows[:, 0], return_index=True)[1]]
-
-
-def _rigid(rotations: Rotation, positions: np.ndarray) -> np.ndarray:
-    poses = np.tile(np.eye(4), (len(positions), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = rotations.as_matrix(), positions
-    return poses

@@ -12,6 +12,7 @@ from trackmine.schemas.recordings import Calibration, Sequence
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.kinds import Claim, attempt
 from trackmine.sources.listing import Entry, first_present
+from trackmine.sources.poses import plain_matrix
 from trackmine.sources.robotcar.metadata import CameraModel, read_model, read_numbers, read_table, transforms
 from trackmine.sources.robotcar.raw_frames import RobotCarFrames, list_frames, stamped_files
 from trackmine.sources.source import frame_size
@@ -76,6 +77,7 @@ def describe_view(traversal: Location, view: View, models: Location | None) -> S
         kind="robotcar",
         uri=(traversal if is_stereo else traversal / cameras[0]).uri,
         fingerprint=source.identify(),
+        opening=source.opening(),
         camera=cameras[0],
         duration=round(source.stills[-1].time + 1 / _FRAME_RATE, 6),
         expected_frames=len(source.stills),
@@ -121,4 +123,4 @@ def _odometry(traversal: Location, models: Location, model: CameraModel, notes: 
             mount = np.linalg.solve(transforms(read_numbers(extrinsics, 6)[None])[0], mount)
         else:
             notes.append("has no extrinsics/ins.txt beside its camera models, so the INS is taken to be at the camera")
-    return {"odometry": file.uri, "mount": (mount.round(9) + 0.0).ravel().tolist()}
+    return {"odometry": file.uri, "mount": plain_matrix(mount)}
