@@ -6,6 +6,7 @@ from trackmine.sources.images.stacks import Stack
 from trackmine.sources.kinds import SourceKind
 from trackmine.sources.kitti import drives, kitti_360, odometry
 from trackmine.sources.robotcar import traversals
+from trackmine.sources.ros import bags
 from trackmine.sources.source import Source
 from trackmine.sources.stereo_rig.side_by_side import Rig
 from trackmine.sources.video import probe
@@ -17,6 +18,7 @@ KINDS = {
     "kitti-tracking": SourceKind(drives.open_kitti, drives.find_tracking_sequence, file_per_frame=True),
     "kitti-odometry": SourceKind(odometry.open_odometry, odometry.find_odometry, file_per_frame=True),
     "kitti-360": SourceKind(kitti_360.open_drive, kitti_360.find_drive, file_per_frame=True),
+    "ros": SourceKind(bags.open_bag, bags.find_bag_folder, bags.find_bag, bags.ENDINGS),
     "robotcar": SourceKind(traversals.open_robotcar, traversals.find_traversal, file_per_frame=True),
     "images": SourceKind(
         folders.open_folder,

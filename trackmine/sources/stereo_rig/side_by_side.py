@@ -20,7 +20,8 @@ class Rig:
     def __init__(self, sequence: Sequence, left: Source, right: Source) -> None:
         assert sequence.calibration and sequence.partner
         self._left, self._right, self._calibration = left, right, sequence.calibration
-        self._lens, self._where = Lens(**sequence.layout["right_lens"]), Location(sequence.partner.uri)
+        lens = sequence.layout["right_lens"]
+        self._lens, self._where = Lens(**lens) if lens else None, Location(sequence.partner.uri)
         self._slack = sequence.partner.duration / sequence.partner.expected_frames / 2
 
     def frames(self, start: float, stop: float) -> Iterator[Frame | Problem]:
@@ -67,7 +68,7 @@ class Rig:
 
     def content(self, start: float, stop: float) -> str:
         right = self._right.content(start - self._slack, stop + self._slack)
-        return digest(self._left.content(start, stop), right, self._lens.model_dump_json())
+        return digest(self._left.content(start, stop), right, self._lens and self._lens.model_dump_json())
 
     def _rectify(self, left: Frame, right: Frame, size: Size) -> tuple[np.ndarray, np.ndarray]:
         def rectified(frame: Frame, lens: Lens | None) -> np.ndarray:
