@@ -16,7 +16,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE /opt/trackmine/
 COPY trackmine /opt/trackmine/trackmine
 RUN pip install --no-cache-dir -c /opt/trackmine/constraints.txt '/opt/trackmine[dataflow,s3,dask]'
 
-# Mining one shard fetches the weights, and converts them for processors.
+# Mining one shard fetches the weights, and converts them for CPUs.
 RUN python -c "import trackmine; from trackmine.sources.demo import demo_clip; \
 trackmine.mine(demo_clip(), '/tmp/warm', sample=0.01, workers=1)" && rm -r /tmp/warm
 
