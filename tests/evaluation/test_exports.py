@@ -30,7 +30,7 @@ def run(tmp_path_factory):
 
 
 def export(run, out, form, **settings):
-    trackmine.export(run, out, format=form, split="time", gap=0.1, **settings)
+    trackmine.export(run, out, format=form, split="time", gap=0.1, complete=False, **settings)
     return out
 
 

@@ -15,6 +15,7 @@ from trackmine.cli.main import main
 from trackmine.export.frame_choice import BESIDE_DOUBT, IN_GAP, NO_BOX, thin
 from trackmine.export.splitting import SplitCandidate, split_sequences
 from trackmine.schemas.settings.export import ExportSettings
+from trackmine.store.names import Decision, record
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def run(tmp_path):
 
 def exported(run, out, **settings):
     """Whether each exported track is doubtful, and the frames."""
-    trackmine.export(run, out / "out", images=False, split="none", **settings)
+    trackmine.export(run, out / "out", images=False, split="none", complete=False, **settings)
     coco = json.loads((out / "out/annotations/instances_train.json").read_text())
     return {box["track_id"]: box["iscrowd"] for box in coco["annotations"]}, [i["frame"] for i in coco["images"]]
 
@@ -60,7 +61,7 @@ def test_thinning_shows_every_track_in_few_frames(tracks):
         sorted((start + i, n, speed * i) for n, (start, life, speed) in enumerate(tracks) for i in range(life))
     )
     time, boxes = rows[:, 0] / 10, rows[:, 2:] * [1, 0, 1, 0] + [0, 0, 20, 20]
-    kept = thin(time, rows[:, 1], boxes, np.zeros(len(rows), bool), 0.5, 0.7)
+    kept = thin(time, rows[:, 1], boxes, np.zeros(len(rows), bool), np.ones(len(rows), bool), 0.5, 0.7)
     assert set(rows[np.isin(time, kept), 1]) == set(range(len(tracks)))
     assert len(set(kept)) == len(kept) <= np.ptp(rows[:, 0]) // 5 + 1 + len(tracks)
 
@@ -146,3 +147,11 @@ def test_tracks_that_were_named_unknown_are_not_joined_by_the_unnamed(run, tmp_p
     pq.write_table(table.set_column(table.schema.get_field_index("name"), "name", [["unknown"]]), edit)
     assert exported(run, tmp_path)[0].keys() == {"car0", "car1", "person0", "odd0"}
     assert exported(run, tmp_path, category="unknown")[0].keys() == {"odd0"}
+
+
+def test_renaming_an_oracles_class_leaves_its_doubtful_tracks_doubtful(run, tmp_path):
+    record(run, [Decision(track, "renamed", "vehicle") for track in ("car0", "car1")])
+    assert exported(run, tmp_path, category="vehicle")[0] == {"car0": 0, "car1": 1}
+    assert trackmine.export(run, tmp_path / "out", category="vehicle", images=False).incomplete == {}
+    trackmine.name(run, "vehicle", tracks="car1")
+    assert exported(run, tmp_path, category="vehicle")[0] == {"car0": 0, "car1": 0}

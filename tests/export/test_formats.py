@@ -38,7 +38,7 @@ def expected_boxes(frame):
 
 
 def test_pycocotools_finds_each_box_on_its_object(run, tmp_path):
-    summary = trackmine.export(run, tmp_path, masks=True, gap=0.5)
+    summary = trackmine.export(run, tmp_path, complete=False, masks=True, gap=0.5)
     seen = set()
     for split in ("train", "val"):
         coco = COCO(tmp_path / f"annotations/instances_{split}.json")
@@ -62,7 +62,21 @@ def test_pycocotools_finds_each_box_on_its_object(run, tmp_path):
 
 def test_yolo_leaves_out_and_counts_the_frames_with_a_doubtful_track(run, tmp_path, capsys):
     assert (
-        main(["export", str(run.root), "--format", "yolo", "--no-thin", "--split", "none", "--out", str(tmp_path)]) == 0
+        main(
+            [
+                "export",
+                str(run.root),
+                "--format",
+                "yolo",
+                "--no-thin",
+                "--no-complete",
+                "--split",
+                "none",
+                "--out",
+                str(tmp_path),
+            ]
+        )
+        == 0
     )
     assert "cannot mark: 10." in capsys.readouterr().out
     description = yaml.safe_load((tmp_path / "data.yaml").read_text(encoding="utf-8"))
@@ -78,7 +92,7 @@ def test_yolo_leaves_out_and_counts_the_frames_with_a_doubtful_track(run, tmp_pa
 
 
 def test_kitti_objects_have_fifteen_fields_and_doubtful_ones_are_dont_care(run, tmp_path):
-    trackmine.export(run, tmp_path, format="kitti", gap=0.5)
+    trackmine.export(run, tmp_path, complete=False, format="kitti", gap=0.5)
     types = set()
     for row in index(tmp_path):
         stem = (tmp_path / row["image"]).stem
@@ -93,7 +107,7 @@ def test_kitti_objects_have_fifteen_fields_and_doubtful_ones_are_dont_care(run, 
 
 def test_trackeval_reads_mot(run, tmp_path):
     datasets = pytest.importorskip("trackeval.datasets")
-    trackmine.export(run, tmp_path, format="mot", category="car", gap=0.5)
+    trackmine.export(run, tmp_path, complete=False, format="mot", category="car", gap=0.5)
     for split, frames in (("train", range(43)), ("val", range(48, 60))):
         reader = datasets.MotChallenge2DBox(
             {
@@ -113,7 +127,7 @@ def test_trackeval_reads_mot(run, tmp_path):
 
 def test_trackeval_reads_kitti_tracking(run, tmp_path):
     datasets = pytest.importorskip("trackeval.datasets")
-    trackmine.export(run, tmp_path, format="kitti-tracking", split="none", images=False)
+    trackmine.export(run, tmp_path, complete=False, format="kitti-tracking", split="none", images=False)
     reader = datasets.Kitti2DBox({"GT_FOLDER": tmp_path, "TRACKERS_TO_EVAL": []})
     raw = reader._load_raw_file(None, reader.seq_list[0], is_gt=True)
     assert raw["num_timesteps"] == 60
@@ -132,14 +146,14 @@ def test_sequences_whose_names_look_alike_keep_their_own_files(tmp_path):
 
 @pytest.mark.parametrize("settings", [{"split": "none"}, {"gap": 100}, {"gap": 0.5}])
 def test_yolo_always_has_a_val_that_holds_images(run, tmp_path, settings):
-    summary = trackmine.export(run, tmp_path, format="yolo", category="person", **settings)
+    summary = trackmine.export(run, tmp_path, complete=False, format="yolo", category="person", **settings)
     description = yaml.safe_load((tmp_path / "data.yaml").read_text(encoding="utf-8"))
     assert all(any((tmp_path / description[key]).glob("*.jpg")) for key in ("train", "val"))
     assert (description["val"] != description["train"]) == ("val" in summary.frames) == (settings == {"gap": 0.5})
 
 
 def test_the_page_of_samples_draws_each_box_and_keeps_names_as_text(run, tmp_path):
-    page = trackmine.export(run, tmp_path, split="none").samples.read_bytes().decode()
+    page = trackmine.export(run, tmp_path, complete=False, split="none").samples.read_bytes().decode()
     assert "<b>" not in page
     assert "Mülltonne" in page
     figures = page.split("<figure>")[1:]

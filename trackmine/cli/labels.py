@@ -1,15 +1,75 @@
-"""`trackmine export`."""
+"""The commands `autolabel`, `export` and `import-labels`."""
 
 import argparse
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from trackmine.cli.console import ProgressDisplay
+from trackmine.cli.console import MAX_NAMED_PROBLEMS, ProgressDisplay
+from trackmine.cli.mining import add_runner_settings, runner_options
 from trackmine.cli.options import add_settings, given_settings
-from trackmine.schemas.settings.export import ExportSettings
+from trackmine.schemas.settings.execution import EngineSettings
+from trackmine.schemas.settings.export import AutolabelSettings, ExportSettings
 
 if TYPE_CHECKING:
     from trackmine.export.writer import ExportSummary
+
+
+def configure_autolabel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument(
+        "--model", metavar="MODEL",
+        help="A folder from `train` or `adapt`, a hub id, or `oracle`. Default: a detector trained on the run's names.",
+    )  # fmt: skip
+    add_runner_settings(parser, AutolabelSettings)
+
+
+def execute_autolabel(arguments: argparse.Namespace) -> int:
+    from trackmine.api.autolabel import autolabel
+
+    with ProgressDisplay() as show:
+        done = autolabel(arguments.run, arguments.model, progress=show, **runner_options(arguments))
+    print(f"Ran {done.model} on {done.frames:,} frames." if done.frames else f"No frame was new to {done.model}.")
+    rows = [(name, own.added, own.recognised, own.refined, own.boxes) for name, own in done.classes.items()]
+    if rows:
+        _print_table(("tracks", "added", "recognised", "refined", "boxes"), rows)
+    else:
+        print("The run has no findings.")
+    for name, reason in done.unusable.items():
+        print(f"{name} was not looked for. {reason}")
+    if done.problems:
+        print("\nThese failed, and keep their earlier findings. The same command carries on with them:")
+        _print_some([f"{problem.uri}: {problem.cause}" for problem in done.problems])
+    run = shlex.quote(arguments.run)
+    print(f"\nNext: trackmine review {run}, or trackmine export {run} --out dataset")
+    return 1 if done.problems or done.unusable else 0
+
+
+def configure_import_labels(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("file", metavar="FILE", help="COCO's .json, CVAT's .xml, or a .zip of either.")
+    parser.add_argument(
+        "--export", metavar="DIR", help="The export that it corrects. Default: the one that FILE lies in."
+    )
+    add_settings(parser, EngineSettings)
+
+
+def execute_import_labels(arguments: argparse.Namespace) -> int:
+    from trackmine.api.import_labels import import_labels
+
+    done = import_labels(arguments.run, arguments.file, export=arguments.export, **given_settings(arguments))
+    counts = {fate: getattr(done, fate) for fate in ("added", "moved", "relabelled", "deleted")}
+    if any(counts.values()):
+        print(f"Boxes in {done.frames:,} frames: " + ", ".join(f"{count:,} {fate}" for fate, count in counts.items()))
+        print(f"To take it back: trackmine name {shlex.quote(arguments.run)} --undo")
+    else:
+        print(f"The run agrees with the {done.frames:,} frames already; nothing was changed.")
+    if done.crowds:
+        print(f"New crowd regions, which a run has no place for, and were left out: {done.crowds:,}.")
+    if done.strangers:
+        print("These images are not in the export, and were left out:")
+        _print_some(done.strangers)
+    return 1 if done.crowds or done.strangers else 0
 
 
 def configure_export(parser: argparse.ArgumentParser) -> None:
@@ -27,12 +87,9 @@ def execute_export(arguments: argparse.Namespace) -> int:
 
     with ProgressDisplay() as show:
         summary = export(arguments.run, arguments.out, progress=show, **given_settings(arguments))
-    rows = [("", *summary.frames), ("frames", *(f"{count:,}" for count in summary.frames.values()))]
-    rows += [(name, *(f"{own.get(split, 0):,}" for split in summary.frames)) for name, own in summary.boxes.items()]
-    width = max(len(row[0]) for row in rows)
     print(f"Exported to {summary.out}" + ("" if summary.split == "none" else f", split by {summary.split}"))
-    for first, *cells in rows:
-        print(f"  {first:{width}}" + "".join(f"{cell:>11}" for cell in cells))
+    rows = [(name, *(own.get(split, 0) for split in summary.frames)) for name, own in summary.boxes.items()]
+    _print_table(("", *summary.frames), [("frames", *summary.frames.values()), *rows])
     for note in _notes(summary):
         print(note)
     print(f"Samples: {summary.samples}")
@@ -54,3 +111,22 @@ def _notes(summary: "ExportSummary") -> Iterator[str]:
         yield "data.yaml gives the training images as `val`, which Ultralytics requires; its scores will flatter."
     if untrained := [name for name, own in summary.boxes.items() if "train" not in own]:
         yield f"No training box of {', '.join(untrained)}; --split none keeps the validation frames and the gap."
+    if summary.incomplete:
+        yield (
+            f"NOT COMPLETE: objects of {', '.join(summary.incomplete)} that you did not name have no box, and a "
+            "detector trained on this data set will learn them as background."
+        )
+
+
+def _print_table(header: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    lines = [header, *([name, *(f"{count:,}" for count in counts)] for name, *counts in rows)]
+    width = max(len(line[0]) for line in lines)
+    for first, *cells in lines:
+        print(f"  {first:{width}}" + "".join(f"{cell:>11}" for cell in cells))
+
+
+def _print_some(lines: list[str]) -> None:
+    for line in lines[:MAX_NAMED_PROBLEMS]:
+        print(f"  {line}")
+    if lines[MAX_NAMED_PROBLEMS:]:
+        print(f"  and {len(lines) - MAX_NAMED_PROBLEMS:,} more")

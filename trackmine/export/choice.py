@@ -1,5 +1,8 @@
 """Chooses the tracks of an export, and marks the doubtful ones."""
 
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
 import duckdb
 import pyarrow as pa
 
@@ -14,16 +17,69 @@ UNKNOWN = "unknown"
 NAMED_SHARE = 0.25
 
 
-def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSettings) -> list[str]:
+@dataclass(frozen=True)
+class Completeness:
+    """For which of an export's named classes a detector has found the objects that the user did not name."""
+
+    complete: list[str] = field(default_factory=list)
+    incomplete: dict[str, str] = field(default_factory=dict)
+    """The others, each with the reason."""
+
+
+def named_classes(connection: duckdb.DuckDBPyConnection, settings: ExportSettings) -> tuple[list[str], list[str]]:
+    """List the exported classes that the oracle does not know, and the sequences in which frames may be chosen."""
+    classes = connection.execute(
+        """
+        SELECT DISTINCT category FROM judged WHERE source IN ('user', 'model') AND list_contains(?, category)
+            AND category NOT IN (SELECT label FROM tracks WHERE label IS NOT NULL) ORDER BY 1
+        """,
+        [_judge_tracks(connection, settings)],
+    ).fetchall()
+    filtered = "judged WHERE chosen" if settings.where or settings.sql else "sequences"
+    sequences = connection.sql(f"SELECT DISTINCT sequence FROM {filtered} ORDER BY 1").fetchall()
+    return [name for (name,) in classes], [name for (name,) in sequences]
+
+
+def choose_tracks(
+    connection: duckdb.DuckDBPyConnection, settings: ExportSettings, complete: Collection[str]
+) -> list[str]:
     """Give the exported classes, and make the table `exported` of all of their tracks.
 
     Its columns are `track_id`, `sequence`, `number` (from 1), `category`, `score`, `representative_frame`, `doubtful`,
-    and `chosen`: whether the track is a reason to export a frame.
+    and `chosen`: whether the track is a reason to export a frame. Clusters cast no doubt on a `complete` class, since
+    a detector has judged their tracks.
     """
+    classes = _judge_tracks(connection, settings)
     connection.execute(
         f"""
-        CREATE TABLE offered AS SELECT track_id, sequence, score, first_frame, representative_frame, cluster, name,
-            category IS NULL AS unknown, verdict,
+        CREATE TABLE exported AS
+        WITH shares AS (
+            SELECT cluster, name AS likely, count(*) / sum(count(*)) OVER (PARTITION BY cluster) AS share
+            FROM judged WHERE cluster >= 0 GROUP BY cluster, name
+        ), hints AS (
+            SELECT cluster, arg_max(likely, (share, likely)) AS likely FROM shares
+            WHERE share >= {NAMED_SHARE} AND list_contains($hinted::TEXT[], likely) GROUP BY cluster
+        ), marked AS (
+            SELECT *, coalesce(list_contains($classes, category), false) AS own
+            FROM judged LEFT JOIN hints USING (cluster)
+            WHERE own OR (unknown AND verdict IS NULL AND likely IS NOT NULL)
+        )
+        SELECT track_id, sequence, score, representative_frame, own AND chosen AS chosen,
+            doubtful OR NOT own AS doubtful, CASE WHEN own THEN category ELSE likely END AS category,
+            row_number() OVER (ORDER BY sequence, first_frame, track_id)::INT AS number
+        FROM marked
+        """,
+        {"classes": classes, "hinted": [name for name in classes if name not in complete]},
+    )
+    return classes
+
+
+def _judge_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSettings) -> list[str]:
+    """Make the table `judged`, which says of each track whether it is `chosen` or `doubtful`, and give the classes."""
+    connection.execute(
+        f"""
+        CREATE TABLE offered AS SELECT track_id, sequence, first_frame, representative_frame, cluster, name, source,
+            CASE WHEN source = 'model' THEN confidence ELSE score END AS score, category IS NULL AS unknown, verdict,
             -- Tracks that a user has named "unknown" are a class like any other, which the unnamed ones never join.
             coalesce(category, CASE WHEN NOT EXISTS (FROM categories WHERE category = '{UNKNOWN}') THEN '{UNKNOWN}' END)
                 AS category
@@ -36,7 +92,7 @@ def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSetting
     connection.execute(
         """
         CREATE TABLE judged AS SELECT *,
-            score < coalesce($min_score, CASE WHEN name IS NULL AND NOT unknown THEN $sure ELSE 0 END)::FLOAT
+            score < coalesce($min_score, CASE WHEN source = 'oracle' AND NOT unknown THEN $sure ELSE 0 END)::FLOAT
                 AS doubtful,
             NOT doubtful AND ($every OR track_id IN (FROM picked))
                 AND CASE WHEN len($wanted) THEN list_contains($wanted::TEXT[], category) ELSE NOT unknown END AS chosen
@@ -58,27 +114,6 @@ def choose_tracks(connection: duckdb.DuckDBPyConnection, settings: ExportSetting
             f"no track {what} is left to export; lower --min-score, widen --where, name some with `trackmine review`, "
             f"or ask for --category {UNKNOWN}"
         )
-    connection.execute(
-        f"""
-        CREATE TABLE exported AS
-        WITH shares AS (
-            SELECT cluster, name AS likely, count(*) / sum(count(*)) OVER (PARTITION BY cluster) AS share
-            FROM judged WHERE cluster >= 0 GROUP BY cluster, name
-        ), hints AS (
-            SELECT cluster, arg_max(likely, (share, likely)) AS likely FROM shares
-            WHERE share >= {NAMED_SHARE} AND list_contains($classes, likely) GROUP BY cluster
-        ), marked AS (
-            SELECT *, coalesce(list_contains($classes, category), false) AS own
-            FROM judged LEFT JOIN hints USING (cluster)
-            WHERE own OR (unknown AND verdict IS NULL AND likely IS NOT NULL)
-        )
-        SELECT track_id, sequence, score, representative_frame, own AND chosen AS chosen,
-            doubtful OR NOT own AS doubtful, CASE WHEN own THEN category ELSE likely END AS category,
-            row_number() OVER (ORDER BY sequence, first_frame, track_id)::INT AS number
-        FROM marked
-        """,
-        {"classes": classes},
-    )
     return classes
 
 

@@ -26,11 +26,12 @@ class CocoFormat:
             "licenses": [],
             "categories": [{"id": number, "name": name} for name, number in class_ids.items()],
         }
+        partial = [class_ids[name] for name in dataset.classes if name in dataset.incomplete]
         ids = count(1)  # pycocotools' evaluation takes an annotation id of 0 for no match
         for split, frames in groupby(dataset.annotated(), lambda frame: frame[0].split):
             with dataset.text(_labels(split)) as file:
                 file.write(json.dumps(head).removesuffix("}"))
-                _write_list(file, "images", (_image(p) for p in dataset.images if p.split == split))
+                _write_list(file, "images", (_image(p, partial) for p in dataset.images if p.split == split))
                 _write_list(file, "annotations", _annotations(frames, class_ids, ids))
                 file.write("}\n")
 
@@ -45,7 +46,8 @@ def _write_list(file: TextIO, key: str, items: Iterable[dict[str, Any]]) -> None
     file.write("]")
 
 
-def _image(image: ExportedImage) -> dict[str, Any]:
+def _image(image: ExportedImage, partial: list[int]) -> dict[str, Any]:
+    """Describe an image. LVIS's field lists the classes, `partial`, of which it may show objects that have no box."""
     return {
         "id": image.id,
         "file_name": f"{image.stem}.jpg",
@@ -53,7 +55,7 @@ def _image(image: ExportedImage) -> dict[str, Any]:
         "height": image.height,
         "sequence": image.sequence,
         "frame": image.frame,
-    }
+    } | ({"not_exhaustive_category_ids": partial} if partial else {})
 
 
 def _annotations(

@@ -61,6 +61,8 @@ class Dataset:
     images: list[ExportedImage]
     """In the order of split, sequence and frame."""
     masks: bool
+    incomplete: dict[str, str]
+    """The classes whose unnamed objects have no box, each with the reason."""
 
     @property
     def splits(self) -> list[str]:

@@ -50,9 +50,12 @@ def choose_frames(
         f"""
         CREATE TABLE chosen_boxes AS
         SELECT place, time, number, frame = representative_frame AS best, x1, y1, x2, y2,
+            coalesce(detected, true) AS preferred,
             {"false" if marks_doubt else "bool_or(doubtful) OVER (PARTITION BY place, frame)"} AS ruled_out, chosen
         FROM ({BOXES_SQL.format(frames="frames")})
         JOIN (SELECT sequence, row_number() OVER (ORDER BY sequence)::INT AS place FROM sequences) USING (sequence)
+        LEFT JOIN (SELECT sequence, frame, count(score) > 0 AS detected FROM found_boxes GROUP BY ALL)
+            USING (sequence, frame)
         ORDER BY place;
         DELETE FROM chosen_boxes WHERE NOT chosen
         """
@@ -118,19 +121,24 @@ def _sides(
             yield side, np.unique(own["time"])
         else:
             boxes = np.stack([own[edge] for edge in BOX_COLUMNS], 1)
-            yield (
-                side,
-                thin(own["time"], own["number"], boxes, own["best"], settings.min_interval, settings.max_overlap),
-            )
+            limits = settings.min_interval, settings.max_overlap
+            yield side, thin(own["time"], own["number"], boxes, own["best"], own["preferred"], *limits)
 
 
 def thin(
-    time: np.ndarray, track: np.ndarray, boxes: Boxes, best: np.ndarray, min_interval: float, max_overlap: float
+    time: np.ndarray,
+    track: np.ndarray,
+    boxes: Boxes,
+    best: np.ndarray,
+    preferred: np.ndarray,
+    min_interval: float,
+    max_overlap: float,
 ) -> np.ndarray:
     """Drop frames that add little, and give the times of the rest. The rows are one sequence's boxes, by time.
 
-    A frame is kept once `min_interval` has passed, if a track is new or has moved since it was last kept. A track
-    that falls between kept frames brings the frame at which `best` is true, or else its first.
+    A `preferred` frame is kept once `min_interval` has passed, if a track is new or has moved since it was last kept.
+    Those are all but the frames on which `autolabel` only interpolated. A track that falls between kept frames
+    brings the frame at which `best` is true, or else its first.
     """
     _, first_rows, track = np.unique(track, return_index=True, return_inverse=True)
     last_kept = np.zeros((len(first_rows), 4), np.float32)
@@ -148,7 +156,7 @@ def thin(
     while row < len(time):
         rows = frame_at(row)
         row = rows.stop
-        if (iou(boxes[rows], last_kept[track[rows]]) <= max_overlap).any():
+        if preferred[rows.start] and (iou(boxes[rows], last_kept[track[rows]]) <= max_overlap).any():
             keep(rows)
             # The allowance is for clocks like 0.1 * 3, which is not 0.3.
             row = max(row, int(np.searchsorted(time, kept[-1] + min_interval - 1e-6)))

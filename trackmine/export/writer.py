@@ -1,5 +1,6 @@
 """Writes a data set: its labels, images, indexes and page of samples."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from trackmine.errors import TrackmineError
-from trackmine.export.choice import choose_tracks
+from trackmine.export.choice import Completeness, choose_tracks, named_classes
 from trackmine.export.coco import CocoFormat
 from trackmine.export.dataset import Dataset, LabelFormat, list_images
 from trackmine.export.frame_choice import BOXES_SQL, choose_frames
@@ -30,6 +31,9 @@ FORMATS: dict[str, LabelFormat] = {
     "kitti": KittiObjectFormat(),
     "kitti-tracking": KittiTrackingFormat(),
 }
+
+Completer = Callable[[list[str], list[str], bool], Completeness]
+"""Completes the labels of some classes in some sequences, or with False only tells which are complete."""
 
 FRAMES_FILE = "frames.csv"
 BOXES_FILE = "boxes.parquet"
@@ -65,6 +69,8 @@ class ExportSummary:
     """Tracks that outlast the gap, and so are in both splits."""
     left_out: dict[str, int]
     """Chosen tracks that are in no exported frame, by reason. `left_out.csv` lists them."""
+    incomplete: dict[str, str]
+    """The named classes whose unnamed objects have no box, each with the reason."""
 
     @property
     def samples(self) -> Location:
@@ -83,13 +89,14 @@ class DatasetWriter:
         if any(not name.startswith(".") for name in out.names()) and FRAMES_FILE not in self._folder.owned():
             raise TrackmineError(f"{out} is neither empty nor an earlier export; choose another --out")
 
-    def write(self, progress: Callable[[str, float, int], None]) -> ExportSummary:
+    def write(self, completer: Completer, progress: Callable[[str, float, int], None]) -> ExportSummary:
+        labels = self._complete(completer)
         settings, form, root = self._settings, self._format, self._folder.root
         recordings = {sequence.name: sequence for sequence in self._run.manifest.sequences}
         with self._run.connect() as connection:
-            classes = choose_tracks(connection, settings)
+            classes = choose_tracks(connection, settings, labels.complete)
             choice = choose_frames(connection, settings, form.consecutive, form.marks_doubt)
-            dataset = Dataset(connection, root, classes, list_images(connection), settings.masks)
+            dataset = Dataset(connection, root, classes, list_images(connection), settings.masks, labels.incomplete)
             images = dataset.images if settings.images else []
             check_recordings(recordings, images)
             paths = [*_INDEXES, BOXES_FILE, SAMPLES_FILE, *form.label_paths(dataset), *map(form.image_path, images)]
@@ -105,8 +112,27 @@ class DatasetWriter:
             _write_indexes(dataset, form)
         frames = dict(Counter(image.split for image in dataset.images))
         return ExportSummary(
-            root, settings.format, choice.split, frames, boxes, doubtful, choice.doubtful_frames, shared, left_out
+            root,
+            settings.format,
+            choice.split,
+            frames,
+            boxes,
+            doubtful,
+            choice.doubtful_frames,
+            shared,
+            left_out,
+            labels.incomplete,
         )
+
+    def _complete(self, completer: Completer) -> Completeness:
+        with self._run.connect() as connection:
+            classes, sequences = named_classes(connection, self._settings)
+        labels = completer(classes, sequences, self._settings.complete is not False) if classes else Completeness()
+        for name, reason in labels.incomplete.items():
+            if self._settings.complete:
+                raise TrackmineError(f"the labels of {name} cannot be completed, so nothing was exported: {reason}")
+            logging.getLogger(__name__).warning("The labels of %s are not complete: %s", name, reason)
+        return labels
 
 
 def _write_indexes(dataset: Dataset, form: LabelFormat) -> None:

@@ -2,11 +2,22 @@
 
 import apache_beam as beam
 
+from trackmine.autolabelling.evidence import AutolabelJob, AutolabelWork
 from trackmine.mining.embedding import EmbeddingPlan
 from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import EmbeddingJob, MiningJob, ShardPlan
 from trackmine.store.work import Work
+from trackmine.transforms.autolabel_steps import (
+    CommitDetections,
+    CropNewTracks,
+    DetectObjects,
+    LinkDetections,
+    MatchTracks,
+    ShardFrames,
+    SkipDetected,
+    WriteFindings,
+)
 from trackmine.transforms.discovery_steps import (
     ClusterUnknowns,
     CommitEmbeddings,
@@ -69,3 +80,27 @@ def discovery_graph(
 def embedding_graph(pipeline: beam.Pipeline, plan: EmbeddingPlan, job: EmbeddingJob) -> None:
     """Run the discovery graph's first step alone, on any runner."""
     _ = pipeline | EmbedTracks(plan, job)
+
+
+def detection_graph(
+    pipeline: beam.Pipeline, shards: dict[str, int], job: AutolabelJob, work: AutolabelWork, reshuffles: bool
+) -> None:
+    """Turn a run's footage into detections, for `autolabel`."""
+    _ = (
+        pipeline
+        | ShardFrames(shards, work, reshuffles)
+        | SkipDetected(work)
+        | DetectObjects(job, work)
+        | CommitDetections(work)
+    )
+
+
+def findings_graph(pipeline: beam.Pipeline, plans: list[str], job: AutolabelJob, work: AutolabelWork) -> None:
+    """Turn those detections into tracks and labels."""
+    _ = (
+        pipeline
+        | LinkDetections(plans, work)
+        | MatchTracks(work)
+        | CropNewTracks(job, work)
+        | WriteFindings(work)
+    )  # fmt: skip

@@ -1,20 +1,30 @@
-"""What goes into an exported data set."""
+"""Settings of finding the rest of a class, and of exporting a data set."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from trackmine.schemas.settings.base import Flag, Settings
+from trackmine.schemas.settings.base import Flag
+from trackmine.schemas.settings.execution import WorkerSettings
 
 # Below this score a track that only the oracle has labelled is doubtful, unless `min_score` says otherwise.
 SURE_SCORE = 0.8
 
 
-class ExportSettings(Settings):
+class AutolabelSettings(WorkerSettings):
+    steps: Annotated[int | None, Flag("N", default="that of `train`")] = Field(None, ge=1, le=10_000_000)
+    """Steps of training the detector of the named classes."""
+    rate: Annotated[float, Flag("FPS")] = Field(10.0, gt=0, le=1000)
+    """The most frames a second that the detector runs on. Boxes on the frames between are interpolated."""
+
+
+class ExportSettings(AutolabelSettings):
     format: Annotated[Literal["coco", "yolo", "mot", "kitti", "kitti-tracking"], Flag(common=True)] = "coco"
     """`kitti` is the object benchmark's layout. `mot` and `kitti-tracking` keep every frame."""
     category: Annotated[tuple[str, ...], Flag("NAME", common=True, default="all but `unknown`")] = ()
     """A class of the oracle's, a name that you gave, or `unknown`. Repeat it for more."""
+    complete: Annotated[bool | None, Flag(common=True, default="do so, and warn where it cannot be done")] = None
+    """First find the rest of each named class, as `autolabel` does. --complete exports nothing unless that works."""
     min_score: Annotated[float | None, Flag(default=f"{SURE_SCORE} for the oracle's labels, and 0 for others")] = Field(
         None, ge=0, le=1
     )

@@ -1,0 +1,183 @@
+"""`autolabel`, and the export that completes its labels with it."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import trackmine
+from tests.runs import Thing, build_run
+from trackmine import TrackmineError
+from trackmine.cli.main import main
+from trackmine.store.corrections import SetBox, correct
+
+# What the footage shows. Kind 2 is a bin.
+FOOTAGE = {
+    "named": Thing("named", kind=2, frames=range(20), box=(10, 10, 30, 40)),
+    "unnamed": Thing("unnamed", kind=2, frames=range(5, 15), box=(100, 10, 120, 40)),
+    "missed": Thing("missed", kind=2, frames=range(26, 38), box=(10, 60, 22, 74), speed=14),
+    "poster": Thing("poster", kind=2, frames=range(10), box=(200, 10, 220, 40)),
+    "car": Thing("car", "car", frames=range(40), box=(10, 130, 70, 170)),
+    "sign": Thing("sign", kind=3, frames=range(10), box=(250, 90, 270, 110)),
+}
+LOOSE = replace(FOOTAGE["named"], frames=range(5, 12), box=(17, 6, 44, 45))
+BINS = [FOOTAGE[name] for name in ("named", "unnamed", "missed")]
+
+
+@pytest.fixture(scope="module")
+def mined(tmp_path_factory):
+    things = [LOOSE, *(FOOTAGE[name] for name in ("unnamed", "poster", "car", "sign"))]
+    run = build_run(tmp_path_factory.mktemp("mined"), things, footage=list(FOOTAGE.values()))
+    trackmine.name(run, "bin", tracks="named")
+    trackmine.name(run, verdict="junk", tracks="poster")
+    return run
+
+
+@pytest.fixture
+def run(mined, tmp_path):
+    return trackmine.open_run(shutil.copytree(mined.root.path, tmp_path / "run"))
+
+
+def boxes(run, category):
+    rows = run.query("FROM observations JOIN categories USING (track_id) WHERE category = ?", [category]).to_pylist()
+    return sorted((row["frame"], *(round(row[edge]) for edge in ("x1", "y1", "x2", "y2"))) for row in rows)
+
+
+def truth(things, frames=range(40)):
+    return sorted((frame, *thing.box_at(frame)) for thing in things for frame in thing.frames if frame in frames)
+
+
+def sources(run):
+    rows = run.query("SELECT track_id, category, source FROM categories").to_pylist()
+    return {row["track_id"]: (row["category"], row["source"]) for row in rows}
+
+
+def added(run):
+    return run.query("SELECT track_id FROM findings WHERE added")["track_id"].to_pylist()
+
+
+def test_it_adds_the_missed_refines_the_named_recognises_the_unknown_and_obeys_verdicts(run, stand_in, capsys):
+    assert main(["autolabel", str(run.root), "--steps", "7"]) == 0
+    assert boxes(run, "bin") == truth(BINS)
+    [new] = added(run)
+    assert sources(run) == {
+        "named": ("bin", "user"),
+        "unnamed": ("bin", "model"),
+        new: ("bin", "model"),
+        "poster": (None, "user"),
+        "car": ("car", "oracle"),
+        "sign": (None, None),
+    }
+    assert stand_in.trainings[0].steps == 7
+    assert "Detecting: 40 of 40" in capsys.readouterr().err
+
+
+def test_a_second_call_replaces_the_findings_but_not_what_the_user_has_done_with_them(run, stand_in):
+    trackmine.autolabel(run)
+    [new] = added(run)
+    assert (trackmine.autolabel(run).frames, added(run)) == (0, [new])
+    trackmine.autolabel(run, stand_in.model(notice=3))
+    assert (boxes(run, "bin"), boxes(run, "notice")) == (truth([LOOSE]), truth([FOOTAGE["sign"]]))
+    assert new not in sources(run)
+
+    trackmine.autolabel(run)
+    trackmine.name(run, verdict="rejected", tracks=new)
+    with run.connect() as connection:
+        correct(connection, run, [SetBox("unnamed", 5, None), SetBox("named", 0, (1, 2, 30, 40))])
+    trackmine.autolabel(run, stand_in.model(bin=2, notice=3))
+    assert sources(run)[new][0] is None
+    assert set(boxes(run, "bin")) ^ set(truth(BINS[:2])) == {
+        (5, 100, 10, 120, 40),
+        (0, 10, 10, 30, 40),
+        (0, 1, 2, 30, 40),
+    }
+
+
+def test_a_given_model_relabels_the_oracles_tracks_but_not_the_users(run, stand_in):
+    trackmine.autolabel(run, stand_in.model(van=0, barrel=2))
+    assert (sources(run)["car"], sources(run)["named"]) == (("van", "model"), ("bin", "user"))
+    assert boxes(run, "barrel") == truth(BINS[1:])
+
+
+def test_a_failure_keeps_the_earlier_findings_and_the_same_command_carries_on(run, stand_in, capsys):
+    trackmine.autolabel(run, stand_in.model(notice=3))
+    stand_in.fails_on = 35
+    assert main(["autolabel", str(run.root)]) == 1
+    stand_in.fails_on = None
+    assert "frames 32 to 39" in capsys.readouterr().out
+    assert boxes(run, "notice")
+    assert trackmine.autolabel(run).frames == 8
+    assert boxes(run, "bin") == truth(BINS)
+
+
+def exported(out):
+    coco = json.loads((out / "annotations/instances_train.json").read_text())
+    frames, names = {i["id"]: i["frame"] for i in coco["images"]}, {c["id"]: c["name"] for c in coco["categories"]}
+    own = [(frames[a["image_id"]], *a["bbox"]) for a in coco["annotations"] if names[a["category_id"]] == "bin"]
+    return sorted((frame, x, y, x + w, y + h) for frame, x, y, w, h in own), coco["images"]
+
+
+@pytest.mark.parametrize("rate", [10, 5])
+def test_an_export_is_complete_by_default_and_takes_frames_where_no_named_track_is(run, stand_in, tmp_path, rate):
+    summary = trackmine.export(run, tmp_path / "out", category="bin", split="none", rate=rate)
+    own, images = exported(tmp_path / "out")
+    frames = [image["frame"] for image in images]
+    assert own == truth(BINS, frames)
+    assert max(frames) > 30
+    assert (summary.incomplete, stand_in.frames) == ({}, 4 * rate)
+
+
+def test_an_export_detects_again_only_when_names_have_changed_and_keeps_other_findings(run, stand_in, tmp_path):
+    def export(**settings):
+        return trackmine.export(run, tmp_path / "out", images=False, **settings)
+
+    export(category="car")
+    assert not stand_in.trainings
+    trackmine.autolabel(run, stand_in.model(van=0))
+    export()
+    export()
+    assert (len(stand_in.trainings), sources(run)["car"]) == (1, ("van", "model"))
+    trackmine.name(run, "bin", tracks="unnamed")
+    export()
+    assert len(stand_in.trainings) == 2
+    assert boxes(run, "van") == truth([FOOTAGE["car"]])
+
+
+@pytest.mark.parametrize(("words", "reason"), [([], "Name more."), (["--no-complete"], "--no-complete was given")])
+def test_labels_that_are_not_complete_say_so_everywhere(run, stand_in, tmp_path, capsys, words, reason):
+    stand_in.usable, out = False, tmp_path / "out"
+    assert main(["export", str(run.root), "--out", str(out), "--split", "none", "--class", "bin", *words]) == 0
+    printed = capsys.readouterr()
+    assert reason in printed.err
+    assert "NOT COMPLETE: objects of bin" in printed.out
+    assert reason in (out / "samples.html").read_text(encoding="utf-8")
+    assert all(image["not_exhaustive_category_ids"] == [1] for image in exported(out)[1])
+    assert not stand_in.frames
+
+
+def test_a_detector_that_is_not_usable_labels_nothing(run, stand_in, tmp_path):
+    stand_in.usable = False
+    with pytest.raises(TrackmineError, match="Name more"):
+        trackmine.autolabel(run)
+    with pytest.raises(TrackmineError, match="nothing was exported"):
+        trackmine.export(run, tmp_path / "out", complete=True)
+    assert not (tmp_path / "out").exists()
+    assert boxes(run, "bin") == truth([LOOSE])
+
+
+def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats/v1.zip", tmp_path)
+    run = trackmine.mine(tmp_path / "street", tmp_path / "run").run  # the footage has moved; nothing is mined
+    before = run.query("SELECT track_id, name, verdict FROM categories").to_pylist()
+    done = trackmine.autolabel(run, tmp_path / "model", workers=1)
+    assert (done.frames, done.problems) == (8, [])
+    assert all(row in run.query("SELECT track_id, name, verdict FROM categories").to_pylist() for row in before)
+    trackmine.detect(tmp_path / "model", tmp_path / "street", tmp_path / "all.parquet")
+    detected = {(row["frame"], round(row["x1"])) for row in pq.read_table(tmp_path / "all.parquet").to_pylist()}
+    found = run.query("FROM found_boxes WHERE score IS NOT NULL").to_pylist()
+    assert found
+    assert {(row["frame"], round(row["x1"])) for row in found} <= detected
+    assert len(run.table("embeddings")) == len(run.table("tracks"))
