@@ -148,7 +148,9 @@ def prepare(folder: Path, parts: list[str]) -> None:
 def stitch(folder: Path) -> None:
     work, settings = Work(trackmine.open_run(folder)), MiningSettings()
     for sequence in work.run.manifest.sequences:
-        write_tables(label_tracks(stitch_tracks(work.edition(sequence), work, settings), settings), work, settings)
+        write_tables(
+            label_tracks(stitch_tracks(work.table_version(sequence), work, settings), settings), work, settings
+        )
 
 
 def measure(*words: object) -> tuple[float, float]:

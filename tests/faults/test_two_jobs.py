@@ -28,7 +28,7 @@ def publish_with_a_pause(work, moment, meanwhile):
 
 def publish_on(work):
     manifest = work.run.manifest
-    settings, version = MiningSettings.parse(manifest.settings), work.edition(manifest.sequences[0])
+    settings, version = MiningSettings.parse(manifest.settings), work.table_version(manifest.sequences[0])
     write_tables(label_tracks(stitch_tracks(version, work, settings), settings), work, settings)
 
 
@@ -50,7 +50,7 @@ def test_a_job_that_started_from_fewer_shards_does_not_undo_a_later_one(mined, e
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_a_job_does_not_bring_back_a_recording_that_was_replaced_meanwhile(mined, moment):
     work = Work(trackmine.open_run(mined))
-    publish_with_a_pause(work, moment, lambda: work.retire(work.run.manifest.sequences[0]))
+    publish_with_a_pause(work, moment, lambda: work.retire(work.run.manifest.sequences[0].fingerprint))
     assert tables(mined) == {name: [] for name in MINED_TABLES}
 
 

@@ -93,7 +93,7 @@ def published(folder, lives, bounds, cut=FRAMES, missing=None):
         if index != missing:
             work.commit(f"d{index}", result_of(owned, lives, cut).pack(), ShardReport())
     work.save_plans([ShardPlan(sequence=sequence, spans=spans)])
-    write_tables(label_tracks(stitch_tracks(work.edition(sequence), work, SETTINGS), SETTINGS), work, SETTINGS)
+    write_tables(label_tracks(stitch_tracks(work.table_version(sequence), work, SETTINGS), SETTINGS), work, SETTINGS)
     return run
 
 

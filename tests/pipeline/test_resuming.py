@@ -109,16 +109,15 @@ def test_bad_files_are_named_the_rest_is_mined_and_mending_mines_only_them(pictu
     assert len(opened.query("FROM tracks JOIN categories USING (track_id) WHERE name = 'my bike'")) == 1
 
 
-def test_a_replaced_recording_inherits_nothing(reference, pictures, copied):
+def test_other_footage_at_the_same_path_joins_the_run_and_inherits_nothing(pictures, copied):
     frames, run = copied
     trackmine.mine(frames, run)
     trackmine.name(run, "my bike", where="label = 'bicycle'")
     shutil.rmtree(frames)
-    replaced = trackmine.mine(write_images(frames, [picture // 8 * 8 for picture in pictures[:12]]), run, workers=1).run
-    assert len(replaced.table("frames")) == 12 and len(replaced.query("FROM tracks WHERE label = 'bicycle'"))
-    assert not set(replaced.table("tracks")["track_id"]) & set(reference.table("tracks")["track_id"])
-    assert not len(replaced.query("FROM tracks JOIN categories USING (track_id) WHERE name IS NOT NULL"))
-    assert len(replaced.table("names")) == 1
+    both = trackmine.mine(write_images(frames, [picture[:, ::-1] for picture in pictures[:6]]), run, workers=1).run
+    sql = """SELECT s.frame_count, missing, name FROM sequences AS s JOIN tracks USING (sequence)
+        JOIN categories USING (track_id) WHERE label = 'bicycle' ORDER BY 1"""
+    assert [tuple(row.values()) for row in both.query(sql).to_pylist()] == [(6, False, None), (18, True, "my bike")]
 
 
 def test_large_fast_and_masked_video_gives_the_same_bicycle_in_its_own_pixels(reference, street, tmp_path):

@@ -17,7 +17,7 @@ from trackmine.cli.main import main
 from trackmine.schemas.tables import NAMES
 from trackmine.store.edit_log import SNAPSHOT_EVERY
 from trackmine.store.history import undo
-from trackmine.store.names import Decision, Edit, carry_names, record, record_with
+from trackmine.store.names import Decision, Edit, record, record_with
 
 AWKWARD = ["<b>", "=1+1", "../x", "Mülltonne", "it's; DROP TABLE tracks"]
 
@@ -269,18 +269,6 @@ def test_names_are_not_carried_to_other_video_of_the_same_name(run, tmp_path):
     trackmine.name(run, "bin", cluster=0)
     with pytest.raises(TrackmineError, match="none of the recordings"):
         trackmine.carry_names(run, build_run(tmp_path / "other", salt="other content"))
-
-
-def test_names_follow_a_sequence_that_is_mended_twice(run, tmp_path):
-    trackmine.name(run, "bin", tracks=["a0", "a1"])
-    trackmine.name(run, verdict="rejected", tracks="car1")
-    run = build_run(tmp_path, street(prefix="second-"), salt="mended")
-    assert carry_names(run, run, "another sequence") == Edit(0)
-    assert carry_names(run, run, "street") == Edit(3)
-    trackmine.name(run, verdict="cleared", tracks="second-a1")
-    run = build_run(tmp_path, street())
-    assert carry_names(run, run, "street") == Edit(2)
-    assert column(run, "verdict") == {"a0": "named", "car1": "rejected"}
 
 
 def test_names_are_suggested_for_like_tracks_in_added_video(run, tmp_path):

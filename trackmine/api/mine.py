@@ -15,7 +15,6 @@ from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.sources.demo import demo_clip
 from trackmine.store.clusters import saved_settings
 from trackmine.store.embedders import TABLE_ROLE, stale_files
-from trackmine.store.names import carry_names
 from trackmine.store.run import Run
 
 if TYPE_CHECKING:
@@ -110,10 +109,7 @@ def _mine(
     execution = {name: given.pop(name) for name in ExecutionSettings.model_fields if name in given}
     paths = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     driver = Driver(paths, Run(Location.of(out)), given, ExecutionSettings.parse(execution), flags)
-    mined = driver.drive(progress or (lambda done, total: None))
-    # Tracks get new ids when a sampled sequence is finished or a frame is fixed, and their names follow them.
-    carry_names(mined.run, mined.run)
-    return mined, driver.dispatcher
+    return driver.drive(progress or (lambda done, total: None)), driver.dispatcher
 
 
 def _check_naming(settings: NamingSettings) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from trackmine.files import PathOrUrl
-from trackmine.store import history, names
+from trackmine.store import history
+from trackmine.store.counterparts import copy_names
 from trackmine.store.names import Edit, Verdict
 from trackmine.store.naming import Picks, name_tracks
 from trackmine.store.run import Run, open_run
@@ -41,4 +42,4 @@ def redo(run: PathOrUrl | Run) -> Edit:
 
 def carry_names(source: PathOrUrl | Run, target: PathOrUrl | Run) -> Edit:
     """Copy names and verdicts to another run of the same video, by their boxes."""
-    return names.carry_names(open_run(source), open_run(target))
+    return copy_names(open_run(source), open_run(target))

@@ -1,4 +1,4 @@
-"""Looking into a run."""
+"""Looking into a run, and taking recordings out of it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from trackmine.files import PathOrUrl
+from trackmine.store.forgetting import Forgotten, forget_sequences
 from trackmine.store.run import Run, open_run
 from trackmine.store.status import Status, run_status
 
@@ -16,5 +17,10 @@ def query(run: PathOrUrl | Run, sql: str, parameters: Sequence[Any] = ()) -> pa.
 
 
 def status(run: PathOrUrl | Run) -> Status:
-    """It may be asked while the run is being mined."""
+    """Tell how far a run has come, and what went wrong. It may be asked while the run is being mined."""
     return run_status(open_run(run))
+
+
+def forget(run: PathOrUrl | Run, sequences: str | Sequence[str]) -> Forgotten:
+    """Take sequences out of a run for good, with their tracks, names and corrections. Their files are not touched."""
+    return forget_sequences(open_run(run), [sequences] if isinstance(sequences, str) else sequences)

@@ -1,4 +1,4 @@
-"""The commands `status` and `query`."""
+"""The commands `status`, `query` and `forget`."""
 
 import argparse
 import sys
@@ -34,6 +34,35 @@ def execute_status(arguments: argparse.Namespace) -> int:
         print(f"\n{projection(found)}")
     if found.problems:
         print_problems(found.problems, limit=None)
+    unplaced = (
+        f"{each.sequence}, frame {each.frame}: {each.name or 'no name'} ({each.track_id})" for each in found.unplaced
+    )
+    lists = {
+        "Workers' logs of the failed shards": found.logs,
+        "No longer at their paths": [f"{each.name}: {each.uri}" for each in found.missing],
+        "Edits that found no track when their footage was mined again": list(unplaced),
+    }
+    for title, lines in lists.items():
+        if lines:
+            print(f"\n{title}:", *lines, sep="\n  ")
+    return 0
+
+
+def configure_forget(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument(
+        "sequences", metavar="SEQUENCE", nargs="+", help="Its name in the table sequences, or its path."
+    )
+
+
+def execute_forget(arguments: argparse.Namespace) -> int:
+    from trackmine.api.runs import forget
+    from trackmine.store.names import count_tracks
+
+    gone = forget(arguments.run, arguments.sequences)
+    print(
+        f"Forgot {', '.join(gone.sequences)}: {count_tracks(gone.tracks)}, of which {gone.named_tracks:,} had a name."
+    )
     return 0
 
 

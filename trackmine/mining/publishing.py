@@ -29,8 +29,8 @@ def write_tables(labelled: LabelledSequence, work: Work, settings: MiningSetting
         with suppress(_StaleWrite):
             _replace_files(labelled, work, settings)
             work.mark_published(sequence, labelled.stitched.version.key)
-        if not (version := work.edition(sequence)):
-            work.unpublish(sequence, reversed(MINED_TABLES))
+        if not (version := work.table_version(sequence)):
+            work.unpublish(sequence.fingerprint, reversed(MINED_TABLES))
             return
         if version == labelled.stitched.version:
             return
@@ -46,9 +46,9 @@ def _replace_files(labelled: LabelledSequence, work: Work, settings: MiningSetti
             if rows:
                 named = [row | {"sequence": sequence.name} for row in rows]
                 files[table].write_table(pa.Table.from_pylist(named, MINED_TABLES[table]))
-        if work.edition(sequence) != version:
+        if work.table_version(sequence) != version:
             raise _StaleWrite
-        work.unpublish(sequence)
+        work.unpublish(sequence.fingerprint)
 
 
 def _rows(
@@ -70,4 +70,7 @@ def _rows(
         "complete": len(done) == len(spans) and not any(each.problems for each in work.reports("done", version.done)),
         "stereo": bool(sequence.calibration and sequence.calibration.baseline),
     }
-    yield "sequences", [sequence.model_dump(include={"uri", "kind", "fingerprint", "camera", "start_time"}) | facts]
+    yield (
+        "sequences",
+        [sequence.model_dump(include={"uri", "kind", "fingerprint", "camera", "start_time", "missing"}) | facts],
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.shards import ShardResult, Tracklet
-from trackmine.store.work import Edition, Work
+from trackmine.store.work import TableVersion, Work
 from trackmine.tracking.labelling import Evidence, TrackLabel
 from trackmine.tracking.linking import Rule, match
 from trackmine.tracking.occlusions import flow_rule, motion_rule
@@ -31,7 +31,7 @@ class StitchedTrack:
 
 @dataclass(frozen=True)
 class StitchedSequence:
-    version: Edition
+    version: TableVersion
     frames: np.ndarray
     """Rows of time, number, width, height."""
     tracks: list[list[StitchedTrack]]
@@ -45,7 +45,7 @@ class LabelledSequence:
     """By track id. A track that is no object has none."""
 
 
-def stitch_tracks(version: Edition, work: Work, settings: TrackingSettings) -> StitchedSequence:
+def stitch_tracks(version: TableVersion, work: Work, settings: TrackingSettings) -> StitchedSequence:
     """Join tracklets across the bounds of shards, reading one shard's result at a time."""
     timeline, stitcher = Timeline(), _Stitcher(version.plan.sequence.fingerprint, settings)
     for span in version.plan.spans:

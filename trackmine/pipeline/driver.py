@@ -10,14 +10,13 @@ from typing import Any
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.pipeline.dispatch import Dispatcher, Progress, ProgressPoller
-from trackmine.pipeline.enrolment import enrol, new_manifest, settle_settings, stored_manifest, with_sequences
+from trackmine.pipeline.enrolment import Enrolment, new_manifest, settle_settings, stored_manifest
 from trackmine.pipeline.sampling import sample
-from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.recordings import PassedOver, Problem
 from trackmine.schemas.settings.execution import ExecutionSettings
 from trackmine.schemas.shards import MODEL_ROLES, MiningJob
-from trackmine.schemas.tables import MINED_TABLES
 from trackmine.sources.discover import survey_inputs
+from trackmine.store.carrying import UnplacedEdit
 from trackmine.store.clusters import drop_vanished_tracks
 from trackmine.store.lock import mining_lock
 from trackmine.store.run import Run
@@ -38,6 +37,8 @@ class Mined:
     problems: list[Problem]
     passed_over: list[PassedOver]
     """Files among the inputs that are not footage."""
+    unplaced: list[UnplacedEdit]
+    """Edited tracks of a sequence that was mined again, whose objects now have no track."""
 
 
 class Driver:
@@ -52,8 +53,8 @@ class Driver:
         self._stored = stored_manifest(run)
         settings = settle_settings(given, self._stored)
         self._survey = survey_inputs(inputs, settings, exclude=run.root)
-        self._plans, self._replaced = enrol(self._survey.sequences, Run(run.root) if self._stored else None, settings)
-        self._enrolled = [plan.sequence for plan in self._plans]
+        self._enrolment = Enrolment(self._survey.sequences, Run(run.root) if self._stored else None, settings)
+        self._plans = self._enrolment.plans
         self._sample = sample(self._plans, execution.sample) if execution.sample else None
         self._manifest = self._stored or new_manifest(settings)
         models = {role: self._manifest.models[role] for role in MODEL_ROLES}
@@ -72,39 +73,29 @@ class Driver:
             self.dispatcher.load_models(self._job, len(pending))
             if not self._stored:  # only now, so that a model which cannot be loaded leaves no folder behind
                 self._lock(stack)
-            work = self._register(self._manifest)
+            self._check_lock()
+            work = self._enrolment.register(self._run, self._manifest, self._inputs, self._survey.problems)
             if pending:
                 self._mine(work, pending, progress)
-            published = self._publish(work)
+            self._check_lock()
+            with self._enrolment.publishing(work) as (work, stale):
+                self._publish(work, [sequence.fingerprint for sequence in stale])
             if dropped := drop_vanished_tracks(work.run):
                 _log.info("%d clustered tracks have been replaced; `trackmine cluster` takes in the new ones", dropped)
             done, failed = work.ids("done"), work.ids("failed") & frames.keys()
         if lost := pending.keys() - done - failed:
             raise TrackmineError(f"the runner ended with {len(lost)} shards not mined; the same command carries on")
         mined = self._frames_in(work, pending.keys() & done, done)
-        return Mined(
-            work.run, mined, published, self._survey.problems + shard_problems(work, failed), self._survey.passed_over
+        published, problems = (
+            [sequence.name for sequence in stale],
+            self._survey.problems + shard_problems(work, failed),
         )
+        return Mined(work.run, mined, published, problems, self._survey.passed_over, self._enrolment.unplaced)
 
     def _lock(self, stack: ExitStack) -> None:
         self._check_lock = stack.enter_context(mining_lock(self._run))
         if stored_manifest(self._run) != self._stored:
             raise TrackmineError(f"another trackmine has just changed {self._run.root}; give the command again")
-
-    def _register(self, manifest: Manifest) -> Work:
-        self._check_lock()
-        for sequence in self._replaced:
-            _log.info("%s has changed, so its earlier tracks are replaced", sequence.uri)
-            Work(self._run).unpublish(sequence, reversed(MINED_TABLES))
-        for sequence in self._enrolled:
-            for note in sequence.notes:
-                _log.info("%s: %s", sequence.name, note)
-        work = Work(self._run.save_manifest(with_sequences(manifest, self._inputs, self._enrolled, self._replaced)))
-        for sequence in self._replaced:
-            work.retire(sequence)
-        work.save_input_problems(self._inputs, self._survey.problems)
-        work.save_plans(self._plans)
-        return work
 
     def _mine(self, work: Work, pending: dict[str, int], progress: Progress) -> None:
         from trackmine.pipeline.graphs import mining_graph
@@ -124,22 +115,20 @@ class Driver:
         """Count the frames of fresh shards, which a video's plan only estimates, from each sequence's total."""
         if not fresh:
             return 0
-        touched = [plan for plan in self._plans if any(span.digest in fresh for span in plan.spans)]
         totals = work.run.query("SELECT fingerprint, frame_count FROM sequences").to_pydict()
         counts, reused = dict(zip(*totals.values(), strict=True)), done - fresh
+        published = [plan for plan in self._plans if plan.sequence.fingerprint in counts]
+        touched = [plan for plan in published if any(span.digest in fresh for span in plan.spans)]
         earlier = work.reports(
             "done", [span.digest for plan in touched for span in plan.spans if span.digest in reused]
         )
         return sum(counts[plan.sequence.fingerprint] for plan in touched) - sum(report.frames for report in earlier)
 
-    def _publish(self, work: Work) -> list[str]:
-        """Publish every sequence whose tables are missing or behind, whether or not this call named it."""
-        self._check_lock()
-        if stale := work.unpublished():
+    def _publish(self, work: Work, fingerprints: list[str]) -> None:
+        """Publish the sequences whose tables are missing or behind, whether or not this call named them."""
+        if fingerprints:
             from trackmine.pipeline.graphs import publishing_graph
 
-            keys, settings = [sequence.fingerprint for sequence in stale], self._job.settings
-            self.dispatcher.run(lambda into: publishing_graph(into, keys, settings, work))
+            self.dispatcher.run(lambda into: publishing_graph(into, fingerprints, self._job.settings, work))
             if left := work.unpublished():
                 raise TrackmineError(f"the runner left {len(left)} sequences unpublished; the same command carries on")
-        return [sequence.name for sequence in stale]

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader
 
 from trackmine.report.catalogue import Json
 from trackmine.store.run import Run
-from trackmine.store.statistics import mining_statistics
+from trackmine.store.status import mining_statistics
 
 LISTED_SEQUENCES = 200
 _SCRIPTS = ("dom", "source", "tiles", "groups", "map", "facts", "inspector", "editing", "keys", "app")

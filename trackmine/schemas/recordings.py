@@ -56,6 +56,8 @@ class Sequence(Record):
     """The user's ignore mask, as a small PNG in base64."""
     notes: tuple[str, ...] = ()
     """What the user should know about how it is read, such as why it has no 3D. None of it is a failure."""
+    missing: bool = False
+    """In a run's manifest: it was no longer at `uri` when `mine` last looked there."""
     layout: dict[str, Any] = {}
     """Whatever else its kind of source needs to read it again, as JSON values."""
 

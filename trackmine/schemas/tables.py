@@ -25,6 +25,7 @@ SEQUENCES = pa.schema(
         ("start_time", _UTC),
         ("stereo", pa.bool_()),
         ("complete", pa.bool_()),
+        ("missing", pa.bool_()),
     ]
 )
 
@@ -163,6 +164,7 @@ TABLES = {**MINED_TABLES, "clusters": CLUSTERS, **FINDING_TABLES, **LOGS}
 TRACK_TABLES = ("tracks", "observations", "crops", "embeddings")
 
 ADDED_IN_VERSION_2 = {
+    "sequences": ("missing",),
     "frames": ("stamp",),
     "crops": ("context",),
     "clusters": ("suggested_name", "suggestion_score", "background"),

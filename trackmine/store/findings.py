@@ -19,11 +19,9 @@ from trackmine.store.edit_log import TOUCHED_SQL
 from trackmine.store.run import Run, open_run
 from trackmine.store.track_rows import Row, TrackBox, TrackCrop
 from trackmine.store.views import FOUND_PREFIX
-from trackmine.store.work import Work
 
 # In the order of writing: a track is listed only once its rows are there, and the record comes last.
 _TABLES = ("findings", "found_boxes", "observations", "crops", "embeddings", "tracks")
-_SHARDS_STAMP = b"trackmine.shards"
 
 
 @dataclass(frozen=True)
@@ -66,10 +64,8 @@ def read_record(run: Run, sequence: str) -> str | None:
         return None
 
 
-def has_stale_findings(run: Run, sequence: str) -> bool:
-    """Tell whether a sequence has findings from when other shards of it were mined than now are."""
-    stamps = run.stamps("findings", _stem(sequence))
-    return stamps is not None and stamps.get(_SHARDS_STAMP) != _shards_key(run, sequence)
+def has_findings(run: Run, sequence: str) -> bool:
+    return (run.root / "findings" / f"{_stem(sequence)}.parquet").exists()
 
 
 def remove_findings(run: Run, sequence: str) -> None:
@@ -126,9 +122,7 @@ def _write(run: Run, sequence: str, findings: Iterable[Finding]) -> None:
         key = {"track_id": finding.track_id, "sequence": sequence}
         for table, own in _rows(finding).items():
             rows[table] += [row | key for row in own]
-    stamps = {_SHARDS_STAMP: _shards_key(run, sequence)}
-    if revision := run.manifest.embedder_revision:
-        stamps[EMBEDDER_STAMP] = revision.encode()
+    stamps = {EMBEDDER_STAMP: revision.encode()} if (revision := run.manifest.embedder_revision) else None
     for table in _TABLES:
         with run.table_writer(table, _stem(sequence), stamps) as writer:
             writer.write_table(pa.Table.from_pylist(rows[table], TABLES[table]))
@@ -156,9 +150,3 @@ def _rows(finding: Finding) -> dict[str, list[Row]]:
 
 def _stem(sequence: str) -> str:
     return FOUND_PREFIX + hashlib.sha1(sequence.encode()).hexdigest()[:16]
-
-
-def _shards_key(run: Run, sequence: str) -> bytes:
-    versions = [Work(run).edition(each) for each in run.manifest.sequences if each.name == sequence]
-    described = [(each.plan.sequence.fingerprint, sorted(each.done)) for each in versions if each]
-    return hashlib.sha1(repr(described).encode()).hexdigest().encode()

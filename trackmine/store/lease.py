@@ -27,7 +27,7 @@ class Lease:
         self._renewal = threading.Thread(target=self._renew, daemon=True)
 
     def acquire(self) -> bool:
-        """False if a living process holds it. It waits for the lease of a dead one to lapse."""
+        """Take the lease, or give False if a living process holds it. It waits for the lease of a dead one to lapse."""
         first = None
         while rivals := self._contend():
             self._own.remove()

@@ -35,7 +35,7 @@ def editing_lock(run: Run) -> Iterator[None]:
 
 @contextmanager
 def writing_lock(lock: Location, folder: Location, doing: str) -> Iterator[Callable[[], None]]:
-    """Gives a check, which raises if the lock has been lost. Only a lease can be, by a long silence.
+    """Hold a lock, and give a check that raises if it has been lost. Only a lease can be, by a long silence.
 
     The death of its holder lifts the lock: on a disk at once, and on object storage when the lease lapses.
     """

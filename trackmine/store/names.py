@@ -13,8 +13,6 @@ import regex
 
 from trackmine.errors import TrackmineError
 from trackmine.schemas.tables import NAMES
-from trackmine.store.counterparts import counterparts_by_box, counterparts_by_path
-from trackmine.store.edit_log import STANDING_SQL
 from trackmine.store.lock import editing_lock
 from trackmine.store.overlays import in_sequences, register_ids
 from trackmine.store.run import Run, views_of
@@ -175,48 +173,3 @@ def describe_edit(rows: pa.Table) -> str:
 
 def count_tracks(count: int) -> str:
     return f"{count:,} track{'' if count == 1 else 's'}"
-
-
-def carry_names(source: Run, target: Run, sequence: str | None = None) -> Edit:
-    """Give the tracks of `target` the names and verdicts of those that follow the same objects in `source`.
-
-    Recordings are paired by content, and tracks by their boxes. A track that the user has edited in `target` is kept.
-    When both are one run, edits whose tracks are gone move to the tracks now at their boxes: call it so after a
-    mended `sequence` is published again.
-    """
-    within = source.root == target.root
-    edits = source.query(
-        f"""
-        FROM ({STANDING_SQL}) {"ANTI" if within else "SEMI"} JOIN tracks USING (track_id)
-        WHERE sequence = coalesce(?, sequence)
-        """,
-        [sequence],
-    )
-    if not len(edits):
-        return Edit(0)
-    pairs = counterparts_by_box(target, edits) if within else counterparts_by_path(source, target, edits)
-    with target.connect() as connection:
-        connection.register("edits", edits)
-        connection.register("pairs", pairs)
-        connection.execute(
-            """
-            CREATE TABLE free AS FROM pairs SEMI JOIN (FROM categories WHERE verdict IS NULL) USING (track_id);
-            CREATE TABLE carried AS
-            SELECT track_id, name, verdict, sequence, frame, x1, y1, x2, y2
-            FROM (SELECT track_id AS source_id, name, verdict FROM edits) JOIN free USING (source_id)
-            JOIN (SELECT track_id, representative_frame AS frame FROM tracks) USING (track_id)
-            JOIN observations USING (track_id, frame)
-            """
-        )
-        if within:  # or they would compete with later edits when the recording is mended again
-            connection.execute(
-                """
-                INSERT INTO carried SELECT DISTINCT track_id, NULL, 'cleared', sequence, frame, x1, y1, x2, y2
-                FROM edits WHERE track_id IN (SELECT source_id FROM free)
-                """
-            )
-        carried = connection.sql("FROM carried ORDER BY track_id").to_arrow_table()
-        [(changed,)] = connection.sql("SELECT count(*) FROM free").fetchall()
-    if changed:
-        target.log("names").append(carried)
-    return Edit(changed, len(pairs) - changed, len(edits["track_id"].unique()) - len(pairs["source_id"].unique()))

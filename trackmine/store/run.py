@@ -85,12 +85,12 @@ class Run:
 
     @contextmanager
     def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[pa.RecordBatchReader]:
-        """The answer of `query`, a batch at a time."""
+        """Answer SQL like `query`, a batch at a time."""
         with self.connect() as connection:
             yield select(connection, sql, parameters)
 
     def table(self, name: str) -> pa.Table:
-        """A whole table, in memory."""
+        """Read a whole table into memory."""
         if name not in TABLES:
             raise TrackmineError(f"there is no table {name!r}; a run has {', '.join(TABLES)}")
         return self.query(f"FROM {name}")

@@ -3,13 +3,41 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from trackmine.schemas.recordings import Problem
+from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.tables import MINED_TABLES
+from trackmine.store.carrying import UnplacedEdit, unplaced_edits
 from trackmine.store.run import Run
-from trackmine.store.statistics import MiningStatistics, mining_statistics
 from trackmine.store.work import Work
 
 MAX_TIMED_SHARDS = 500  # stage times are scaled up from so many
+
+
+@dataclass(frozen=True)
+class MiningStatistics:
+    """Those of the paper's Table 1."""
+
+    sequences: int
+    frames: int
+    hours: float
+    proposals: int
+    tracks: int
+    known_tracks: int
+    unknown_tracks: int
+    observations: int
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Give labels and values, for showing."""
+        seconds = round(self.hours * 3600)
+        return [
+            ("sequences", f"{self.sequences:,}"),
+            ("frames", f"{self.frames:,}"),
+            ("duration", f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"),
+            ("proposals", f"{self.proposals:,}"),
+            ("tracks", f"{self.tracks:,}"),
+            ("known tracks", f"{self.known_tracks:,}"),
+            ("unknown tracks", f"{self.unknown_tracks:,}"),
+            ("boxes a frame", f"{self.observations / max(1, self.frames):.1f}"),
+        ]
 
 
 @dataclass(frozen=True)
@@ -26,10 +54,16 @@ class Status:
     """Summed over the workers."""
     size: int
     """Bytes of tables and shard results."""
+    missing: list[Sequence]
+    """Recordings that were no longer at their paths when `mine` last looked."""
+    unplaced: list[UnplacedEdit]
+    """Edited tracks whose objects have had no track since their sequence was mined again."""
+    logs: list[str]
+    """What the workers printed on the shards that failed."""
 
     @property
     def seconds_left(self) -> float | None:
-        """Projected, for one worker."""
+        """Project the time that one worker would take."""
         return sum(self.stage_seconds.values()) * self.frames_left / self.frames_mined if self.frames_mined else None
 
     @property
@@ -39,7 +73,7 @@ class Status:
 
 def run_status(run: Run) -> Status:
     work = Work(run)
-    frames = {span.digest: span.expected_frames for plan in work.plans() for span in plan.spans}
+    frames = {span.digest: span.expected_frames for plan in work.plans() + work.waiting_plans() for span in plan.spans}
     done, failed = work.ids("done") & frames.keys(), work.ids("failed") & frames.keys()
     timed = sorted(done)[:MAX_TIMED_SHARDS]  # ids are digests, so these are a fair sample
     reports, mined = work.reports("done", timed), sum(frames[each] for each in done)
@@ -47,6 +81,7 @@ def run_status(run: Run) -> Status:
     seconds: Counter[str] = Counter()
     for report in reports:
         seconds.update(report.seconds)
+    logs = run.work / "logs"
     tables = sum(run.root.filesystem.du((run.root / table).path) for table in MINED_TABLES)
     return Status(
         shards_done=len(done - failed),
@@ -58,9 +93,29 @@ def run_status(run: Run) -> Status:
         frames_left=sum(frames.values()) - mined,
         stage_seconds={stage: scale * spent for stage, spent in seconds.most_common()},
         size=tables + round(scale * sum(report.size for report in reports)),
+        missing=[sequence for sequence in run.manifest.sequences if sequence.missing],
+        unplaced=unplaced_edits(run),
+        logs=[(logs / name).uri for name in logs.names() if name.removesuffix(".log") in failed],
     )
 
 
 def shard_problems(work: Work, failed: set[str]) -> list[Problem]:
     problems = {problem for report in work.reports("failed", failed) for problem in report.problems}
     return sorted(problems, key=lambda problem: (problem.uri, problem.cause))
+
+
+def mining_statistics(run: Run) -> MiningStatistics:
+    [row] = run.query(
+        """
+        FROM (
+            SELECT count(*) AS sequences, coalesce(sum(frame_count), 0)::BIGINT AS frames,
+                coalesce(sum(duration), 0) / 3600 AS hours
+            FROM sequences
+        ), (SELECT coalesce(sum(proposals), 0)::BIGINT AS proposals FROM keyframes), (
+            SELECT count(*) AS tracks, count(label) AS known_tracks, count(*) - count(label) AS unknown_tracks,
+                coalesce(sum(frame_count), 0)::BIGINT AS observations
+            FROM tracks
+        )
+        """
+    ).to_pylist()
+    return MiningStatistics(**row)

@@ -29,7 +29,7 @@ _Answer = TypeVar("_Answer")
 
 
 def stamp(uri: str) -> str:
-    """Changes when a file does. Empty if there is no such file."""
+    """Give a text that changes when a file does. Empty if there is no such file."""
     location = Location(uri)
     try:
         return location.filesystem.ukey(location.path) if not location.is_local else _local_stamp(location)
@@ -43,7 +43,7 @@ def _local_stamp(location: Location) -> str:
 
 
 @dataclass(frozen=True)
-class Edition:
+class TableVersion:
     """All that a sequence's tables follow from: its plan, and the shards of it that have a result."""
 
     plan: ShardPlan
@@ -53,12 +53,12 @@ class Edition:
 
 @dataclass(frozen=True)
 class Work:
-    """Each folder holds one file for a shard or a sequence, named by its id."""
+    """Reads and writes a run's records. Each folder holds one file for a shard or a sequence, named by its id."""
 
     run: Run
 
     def __reduce__(self) -> tuple[type, tuple[Run]]:
-        """Without the manifest that the run remembers, which grows with the inputs and which no worker needs."""
+        """Pickle without the manifest that the run remembers, which grows with the inputs and no worker needs."""
         return Work, (Run(self.run.root),)
 
     def commit(self, shard_id: str, packed: bytes | None, report: ShardReport) -> None:
@@ -82,13 +82,13 @@ class Work:
         self._write("running", shard_id, f"{share:.3f}".encode())
 
     def progress(self) -> dict[str, float]:
-        """The share that is done of each shard being mined."""
+        """Read the share that is done of each shard being mined."""
         running = list(self.ids("running"))
         notes = self._each(lambda shard_id: self._read("running", shard_id), running)
         return {shard_id: float(note) for shard_id, note in zip(running, notes, strict=True) if note}
 
     def ids(self, state: str) -> set[str]:
-        """Shards that are `done`, `failed` or `running`. One with a bad frame among good ones is done and failed."""
+        """List the shards that are `done`, `failed` or `running`. One with a bad frame is done and failed."""
         return {name for name in (self.run.work / state).names() if not name.startswith(".")}
 
     def is_done(self, shard_id: str) -> bool:
@@ -129,7 +129,7 @@ class Work:
         return ShardPlan.model_validate_json(content) if content else None
 
     def assigned_plan(self, fingerprint: str) -> ShardPlan:
-        """On a worker: a plan that the driver has saved."""
+        """Read, on a worker, a plan that the driver has saved."""
         if not (content := self._read("plans", fingerprint)):
             raise TrackmineError(f"a worker cannot see {self.run.root}; put the run on storage that all machines reach")
         return ShardPlan.model_validate_json(content)
@@ -137,16 +137,22 @@ class Work:
     def plans(self) -> list[ShardPlan]:
         return [plan for plan in self._each(self.plan, self.run.manifest.sequences) if plan]
 
-    def edition(self, sequence: Sequence) -> Edition | None:
-        """As things stand now. None if the sequence has nothing to publish, or has been retired."""
+    def waiting_plans(self) -> list[ShardPlan]:
+        """Read the plans of changed recordings, which enter the manifest only once they are mined."""
+        waiting = self.ids("plans") - {sequence.fingerprint for sequence in self.run.manifest.sequences}
+        contents = self._each(lambda fingerprint: self._read("plans", fingerprint), sorted(waiting))
+        return [ShardPlan.model_validate_json(content) for content in contents if content]
+
+    def table_version(self, sequence: Sequence) -> TableVersion | None:
+        """Give the version that a sequence's tables should have. None if it has nothing to publish, or has left."""
         if not (plan := self.plan(sequence)):
             return None
         shards = [span.digest for span in plan.spans]
         done = set(compress(shards, self._each(self.is_done, shards)))
-        return Edition(plan, done, key) if (key := plan.publication_key(done, self.ids("failed"))) else None
+        return TableVersion(plan, done, key) if (key := plan.publication_key(done, self.ids("failed"))) else None
 
     def unpublished(self) -> list[Sequence]:
-        """Those whose tables are missing or behind."""
+        """List the sequences whose tables are missing or behind."""
         done, failed = self.ids("done"), self.ids("failed")
 
         def is_behind(plan: ShardPlan) -> bool:
@@ -162,32 +168,49 @@ class Work:
         plans = self.plans()
         return [plan.sequence for plan in compress(plans, self._each(is_behind, plans))]
 
-    def table_writer(self, version: Edition, table: str) -> AbstractContextManager[pq.ParquetWriter]:
+    def table_writer(self, version: TableVersion, table: str) -> AbstractContextManager[pq.ParquetWriter]:
         """Write a sequence's file of a table, stamped with the version that it holds."""
         return self.run.table_writer(table, version.plan.sequence.fingerprint, {_VERSION_STAMP: version.key.encode()})
 
     def mark_published(self, sequence: Sequence, key: str) -> None:
         self._write("published", sequence.fingerprint, key.encode())
 
-    def unpublish(self, sequence: Sequence, tables: Iterable[str] = ("tracks",)) -> None:
-        """Take a sequence out of tables. Its shard results stay, so publishing it again needs no mining."""
-        self._file("published", sequence.fingerprint).remove()
-        for table in tables:
-            (self.run.root / table / f"{sequence.fingerprint}.parquet").remove()
+    def has_only_moved(self, sequence: Sequence, published_uri: str | None) -> bool:
+        """Tell whether a sequence's tables follow from the shards that it has now, at the place where it then lay."""
+        if not (version := self.table_version(sequence)):
+            return False
+        plan = version.plan.model_copy(update={"sequence": sequence.model_copy(update={"uri": published_uri})})
+        stamp = (self.run.stamps("tracks", sequence.fingerprint) or {}).get(_VERSION_STAMP)
+        published = self._read("published", sequence.fingerprint) or stamp or b""
+        return plan.publication_key(version.done, self.ids("failed")) == published.decode()
 
-    def retire(self, sequence: Sequence) -> None:
-        """Without its plan, a sequence that has left the run is not brought back by a job that is still running."""
-        self._file("plans", sequence.fingerprint).remove()
-        self.unpublish(sequence, reversed(MINED_TABLES))
+    def unpublish(self, fingerprint: str, tables: Iterable[str] = ("tracks",)) -> None:
+        """Take a sequence out of tables. Its shard results stay, so publishing it again needs no mining."""
+        self._file("published", fingerprint).remove()
+        for table in tables:
+            (self.run.root / table / f"{fingerprint}.parquet").remove()
+
+    def retire(self, fingerprint: str) -> None:
+        """Remove a sequence's tables and its plan, without which no job that is still running brings it back."""
+        self._file("plans", fingerprint).remove()
+        self.unpublish(fingerprint, reversed(MINED_TABLES))
+
+    def remove_unplanned_shards(self) -> None:
+        """Delete the results, reports and logs of the shards that no sequence has any more."""
+        planned = {span.digest for plan in self.plans() + self.waiting_plans() for span in plan.spans}
+        for folder in ("done", "failed", "running", "results"):
+            for shard_id in self.ids(folder) - planned:
+                self._file(folder, shard_id).remove()
+                self._file("logs", f"{shard_id}.log").remove()
 
     def input_problems(self) -> list[InputProblem]:
-        """Files that could not even be planned, and have not changed since."""
+        """List the files that could not even be planned, and have not changed since."""
         file = self.run.work / "problems.json"
         recorded = _INPUT_PROBLEMS.validate_json(file.read_bytes()) if file.exists() else []
         return [each for each in recorded if each.stamp == stamp(each.problem.uri)]
 
     def save_input_problems(self, inputs: list[str], problems: list[Problem]) -> None:
-        """These replace what was recorded for the same inputs."""
+        """Record unusable files, in place of what was recorded for the same inputs."""
         kept = [each for each in self.input_problems() if not set(each.inputs) <= set(inputs)]
         fresh = [InputProblem(problem=problem, stamp=stamp(problem.uri), inputs=inputs) for problem in problems]
         (self.run.work / "problems.json").write_bytes(_INPUT_PROBLEMS.dump_json(kept + fresh), self.run.staging)

@@ -45,5 +45,5 @@ class WriteTables(beam.PTransform):
 
 
 def _stitch(fingerprint: str, work: Work, settings: MiningSettings) -> Iterator[StitchedSequence]:
-    if version := work.edition(work.assigned_plan(fingerprint).sequence):
+    if version := work.table_version(work.assigned_plan(fingerprint).sequence):
         yield stitch_tracks(version, work, settings)
