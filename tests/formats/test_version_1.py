@@ -4,10 +4,15 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pytest
 
 import trackmine
+from trackmine.schemas.tables import TABLES
+from trackmine.store.corrections import Split, correct
+from trackmine.store.upgrade import upgrade
 
+NAMED = "ta82acd4fb7de464"
 ROWS = {
     "sequences": 1, "frames": 8, "keyframes": 4, "tracks": 2, "observations": 13, "crops": 2, "embeddings": 2,
     "clusters": 1, "names": 2,
@@ -39,10 +44,39 @@ def test_the_run_resumes_from_its_shard_results_without_mining(stored):
     assert resumed.run.query(sql) == before
 
 
+def test_an_upgrade_adds_empty_columns_and_changes_no_row(stored):
+    before = {table: trackmine.open_run(stored / "run").table(table) for table in TABLES}
+    assert upgrade(trackmine.open_run(stored / "run")).manifest.format_version == 2
+    for table, rows in before.items():
+        assert trackmine.open_run(stored / "run").table(table) == rows
+        plain = pl.read_parquet(stored / "run" / table / "*.parquet")
+        assert (plain.columns, len(plain)) == (TABLES[table].names, ROWS.get(table, 0))
+
+
+def test_the_run_takes_corrections_as_it_is(stored):
+    run = trackmine.open_run(stored / "run")
+    first = run.query("SELECT first_frame FROM tracks WHERE track_id = ?", [NAMED])[0][0].as_py()
+    with run.connect() as connection:
+        correct(connection, run, [Split(NAMED, first + 1)])
+    assert len(run.query("FROM categories JOIN crops USING (track_id) WHERE name = 'Türschwelle'")) == 2
+
+
+def test_a_name_stays_on_its_object_when_the_footage_changes(stored):
+    sql = "SELECT x1, y2 FROM observations JOIN categories USING (track_id) WHERE name IS NOT NULL ORDER BY frame"
+    before = trackmine.query(stored / "run", sql).to_pylist()
+    (stored / "street/7.jpg").unlink()
+    run = trackmine.mine(stored / "street", stored / "run", workers=1).run
+    assert run.query("SELECT sequence, frame_count FROM sequences").to_pylist() == [
+        {"sequence": "street", "frame_count": 7}
+    ]
+    assert run.query(sql).to_pylist()[0] == pytest.approx(before[0], abs=3)
+
+
 def test_the_model_detects_what_it_did(stored):
     trackmine.detect(stored / "model", stored / "street", stored / "again.parquet")
     then, now = (
         pd.read_parquet(stored / name).sort_values("score").groupby("frame").last()
         for name in ("found.parquet", "again.parquet")
     )
-    pd.testing.assert_frame_equal(now, then, atol=0.5)
+    pd.testing.assert_frame_equal(now.drop(columns="score"), then.drop(columns="score"), atol=0.5)
+    assert list(now.score) == pytest.approx(list(then.score), abs=0.02)

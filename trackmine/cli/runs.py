@@ -38,6 +38,7 @@ def execute_status(arguments: argparse.Namespace) -> int:
         f"{each.sequence}, frame {each.frame}: {each.name or 'no name'} ({each.track_id})" for each in found.unplaced
     )
     lists = {
+        "Latest jobs": [str(job) for job in found.jobs],
         "Workers' logs of the failed shards": found.logs,
         "No longer at their paths": [f"{each.name}: {each.uri}" for each in found.missing],
         "Edits that found no track when their footage was mined again": list(unplaced),

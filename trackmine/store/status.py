@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.store.carrying import UnplacedEdit, unplaced_edits
+from trackmine.store.cluster_jobs import ClusterJob, latest_jobs
 from trackmine.store.run import Run
 from trackmine.store.work import Work
 
@@ -60,6 +61,8 @@ class Status:
     """Edited tracks whose objects have had no track since their sequence was mined again."""
     logs: list[str]
     """What the workers printed on the shards that failed."""
+    jobs: list[ClusterJob]
+    """The last that were submitted to a service."""
 
     @property
     def seconds_left(self) -> float | None:
@@ -95,6 +98,7 @@ def run_status(run: Run) -> Status:
         size=tables + round(scale * sum(report.size for report in reports)),
         missing=[sequence for sequence in run.manifest.sequences if sequence.missing],
         unplaced=unplaced_edits(run),
+        jobs=latest_jobs(run.work),
         logs=[(logs / name).uri for name in logs.names() if name.removesuffix(".log") in failed],
     )
 
