@@ -12,6 +12,7 @@ import trackmine
 from tests.runs import Thing, build_run
 from trackmine import TrackmineError
 from trackmine.cli.main import main
+from trackmine.export.frame_choice import NO_RECORDING
 from trackmine.store.corrections import SetBox, correct
 
 # What the footage shows. Kind 2 is a bin.
@@ -170,7 +171,11 @@ def test_a_detector_that_is_not_usable_labels_nothing(run, stand_in, tmp_path):
 
 def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "formats/v1.zip", tmp_path)
-    run = trackmine.mine(tmp_path / "street", tmp_path / "run").run  # the footage has moved; nothing is mined
+    run = trackmine.open_run(tmp_path / "run")
+    moved = run.manifest.sequences[0].model_copy(update={"uri": str(tmp_path / "street")})
+    (tmp_path / "run/manifest.json").write_text(
+        run.manifest.model_copy(update={"sequences": [moved]}).model_dump_json()
+    )
     before = run.query("SELECT track_id, name, verdict FROM categories").to_pylist()
     done = trackmine.autolabel(run, tmp_path / "model", workers=1)
     assert (done.frames, done.problems) == (8, [])
@@ -181,3 +186,16 @@ def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker
     assert found
     assert {(row["frame"], round(row["x1"])) for row in found} <= detected
     assert len(run.table("embeddings")) == len(run.table("tracks"))
+
+
+def test_a_recording_that_is_gone_is_named_and_the_others_are_done(stand_in, tmp_path):
+    run = build_run(tmp_path, [Thing(day, kind=2, frames=range(2), sequence=day) for day in ("monday", "tuesday")])
+    trackmine.name(run, "bin", tracks=["monday", "tuesday"])
+    monday, tuesday = run.manifest.sequences
+    shutil.rmtree(monday.uri)
+    run.save_manifest(
+        run.manifest.model_copy(update={"sequences": [monday.model_copy(update={"missing": True}), tuesday]})
+    )
+    summary = trackmine.export(run.root.uri, tmp_path / "out")
+    assert (summary.frames, summary.left_out, summary.incomplete) == ({"train": 1}, {NO_RECORDING: 1}, {})
+    assert [problem.uri for problem in trackmine.autolabel(run).problems] == [monday.uri]

@@ -18,7 +18,7 @@ from trackmine.geometry.masks import pixel_bounds
 from trackmine.inference.engine import Engine
 from trackmine.inference.weights import fetch_weights
 from trackmine.mining.preprocessing import working_size
-from trackmine.models.embedder import Embedder, load_embedder
+from trackmine.models.embedder import Embedder
 from trackmine.schemas.recordings import Sequence
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.sources.read import fetch_frames
@@ -54,7 +54,7 @@ class AutolabelWorker:
 
     @cached_property
     def _embedder(self) -> Embedder | None:
-        return load_embedder(self._weights["embedder"], self._engine) if "embedder" in self._weights else None
+        return Embedder(self._weights["embedder"], self._engine) if "embedder" in self._weights else None
 
 
 def detect_shard(detector: Detector, task: DetectTask, progress: Progress) -> ShardDetections:

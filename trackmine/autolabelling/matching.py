@@ -82,7 +82,7 @@ def match_tracks(found: list[FoundObject], stored: list[StoredTrack], classes: l
             parts[owner.track.id].append(replace(each, path=part))
         if not owners[index] and index not in vetoed:
             matches.append(Match(None, each.label, each.score, each.path))
-    taken = defaultdict(list)
+    taken: dict[str, list[int]] = defaultdict(list)
     for overlap in overlaps:
         if owners[overlap.index] or overlap.index not in vetoed:
             taken[overlap.track.id] += overlap.frames.tolist()

@@ -58,7 +58,8 @@ def match_sequence(linked: LinkedSequence, work: AutolabelWork) -> SequenceFindi
     plan = work.plan(linked.key)
     with work.run.connect(findings=False) as connection:
         stored = list(_stored_tracks(connection, plan.sequence.name))
-    taken, findings, uncropped = {track.id for track in stored}, [], []
+    taken, uncropped = {track.id for track in stored}, []
+    findings: list[Finding] = []
     for match in match_tracks(linked.objects, stored, linked.classes, relabel=not plan.labelling.is_own):
         path = match.path
         if match.track_id is None:
@@ -119,13 +120,13 @@ def _stored_tracks(connection: duckdb.DuckDBPyConnection, sequence: str) -> Iter
         """,
         [sequence],
     )
-    rows = connection.execute(
+    rows = connection.sql(
         """
         SELECT track_id, frame, x1, y1, x2, y2, measured
         FROM (FROM observations UNION ALL BY NAME FROM uncorrected.observations ANTI JOIN offered USING (track_id))
         WHERE sequence = ? ORDER BY track_id, frame
         """,
-        [sequence],
+        params=[sequence],
     ).to_arrow_table()
     facts = {track_id: rest for track_id, *rest in connection.sql("FROM offered").fetchall()}
     boxes = np.stack([rows[edge].to_numpy() for edge in BOX_COLUMNS], 1)

@@ -25,6 +25,8 @@ BOXES_SQL = """
     ) WHERE x2 - x1 >= 1 AND y2 - y1 >= 1
 """
 
+MISSING = "is no longer at its path; give `trackmine mine` its new place"
+NO_RECORDING = "its recording is no longer at its path"
 NO_BOX = "it has no box inside a frame"
 BESIDE_DOUBT = "each of its frames holds a doubtful box, which the format cannot mark"
 IN_GAP = "it lies in the gap between train and validation"
@@ -39,13 +41,18 @@ class FrameChoice:
 
 
 def choose_frames(
-    connection: duckdb.DuckDBPyConnection, settings: ExportSettings, consecutive: bool, marks_doubt: bool
+    connection: duckdb.DuckDBPyConnection,
+    settings: ExportSettings,
+    consecutive: bool,
+    marks_doubt: bool,
+    missing: list[str],
 ) -> FrameChoice:
     """Choose the frames that show the chosen tracks, and make two tables.
 
     `planned` has the rows of `frames` to export, with their `split` and an `id` from 1. `left_out` has the chosen
-    tracks that are in none of them, with a `reason`.
+    tracks that are in none of them, with a `reason`. No frame comes from the `missing` sequences.
     """
+    connection.execute("CREATE TABLE missing AS SELECT unnest(?::TEXT[]) AS sequence", [missing])
     connection.execute(
         f"""
         CREATE TABLE chosen_boxes AS
@@ -56,7 +63,7 @@ def choose_frames(
         JOIN (SELECT sequence, row_number() OVER (ORDER BY sequence)::INT AS place FROM sequences) USING (sequence)
         LEFT JOIN (SELECT sequence, frame, count(score) > 0 AS detected FROM found_boxes GROUP BY ALL)
             USING (sequence, frame)
-        ORDER BY place;
+        WHERE sequence NOT IN (FROM missing) ORDER BY place;
         DELETE FROM chosen_boxes WHERE NOT chosen
         """
     )
@@ -67,6 +74,8 @@ def choose_frames(
             f"all {ruled_out} frames hold a doubtful track, which YOLO cannot mark; "
             "export fewer classes, lower --min-score, or use --format coco"
             if ruled_out
+            else f"{missing[0]} {MISSING}; --no-images writes the labels alone"
+            if missing
             else "the chosen tracks have no box inside a frame"
         )
     split, cuts = split_sequences(list(candidates.values()), settings)
@@ -88,7 +97,8 @@ def choose_frames(
             row_number() OVER (ORDER BY split, sequence, frame) AS id
         FROM frames JOIN {choice};
         CREATE TABLE left_out AS SELECT track_id, sequence, category,
-            CASE WHEN blocked IS NULL THEN '{NO_BOX}' WHEN blocked THEN '{BESIDE_DOUBT}' ELSE '{IN_GAP}' END AS reason
+            CASE WHEN sequence IN (FROM missing) THEN '{NO_RECORDING}' WHEN blocked IS NULL THEN '{NO_BOX}'
+                WHEN blocked THEN '{BESIDE_DOUBT}' ELSE '{IN_GAP}' END AS reason
         FROM exported ANTI JOIN ({BOXES_SQL.format(frames="planned")}) USING (number)
         LEFT JOIN (SELECT number, bool_and(ruled_out) AS blocked FROM chosen_boxes GROUP BY 1) USING (number)
         WHERE chosen ORDER BY number;

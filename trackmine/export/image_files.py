@@ -13,10 +13,17 @@ from trackmine.errors import TrackmineError
 from trackmine.export.dataset import ExportedImage
 from trackmine.files import Location
 from trackmine.schemas.recordings import Sequence
+from trackmine.sources.changes import is_at_its_path
 from trackmine.sources.read import fetch_frames
+from trackmine.store.run import Run
 
 _ENCODINGS = {"jpg": ("JPEG", {"quality": 95}), "png": ("PNG", {"compress_level": 1})}
 _WRITERS = 4  # they encode and wait on storage while the next frame is decoded
+
+
+def missing_sequences(run: Run) -> list[Sequence]:
+    """List the recordings that the run knows to be gone, and that have not come back."""
+    return [each for each in run.manifest.sequences if each.missing and not is_at_its_path(each)]
 
 
 def check_recordings(recordings: dict[str, Sequence], images: list[ExportedImage]) -> None:

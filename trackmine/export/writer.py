@@ -13,7 +13,7 @@ from trackmine.export.choice import Completeness, choose_tracks, named_classes
 from trackmine.export.coco import CocoFormat
 from trackmine.export.dataset import Dataset, LabelFormat, list_images
 from trackmine.export.frame_choice import BOXES_SQL, choose_frames
-from trackmine.export.image_files import check_recordings, write_images
+from trackmine.export.image_files import check_recordings, missing_sequences, write_images
 from trackmine.export.kitti import KittiObjectFormat, KittiTrackingFormat
 from trackmine.export.mot import MotFormat
 from trackmine.export.samples import render_samples
@@ -84,6 +84,7 @@ class DatasetWriter:
     def __init__(self, run: Run, out: Location, settings: ExportSettings) -> None:
         self._run, self._folder, self._settings = run, OwnedFolder(out), settings
         self._format = FORMATS[settings.format]
+        self._missing = [each.name for each in missing_sequences(run)] if settings.images else []
         if settings.masks and settings.format != "coco":
             raise TrackmineError("only COCO holds masks; leave out --masks, or use --format coco")
         if any(not name.startswith(".") for name in out.names()) and FRAMES_FILE not in self._folder.owned():
@@ -95,7 +96,7 @@ class DatasetWriter:
         recordings = {sequence.name: sequence for sequence in self._run.manifest.sequences}
         with self._run.connect() as connection:
             classes = choose_tracks(connection, settings, labels.complete)
-            choice = choose_frames(connection, settings, form.consecutive, form.marks_doubt)
+            choice = choose_frames(connection, settings, form.consecutive, form.marks_doubt, self._missing)
             dataset = Dataset(connection, root, classes, list_images(connection), settings.masks, labels.incomplete)
             images = dataset.images if settings.images else []
             check_recordings(recordings, images)
@@ -127,6 +128,7 @@ class DatasetWriter:
     def _complete(self, completer: Completer) -> Completeness:
         with self._run.connect() as connection:
             classes, sequences = named_classes(connection, self._settings)
+        sequences = [name for name in sequences if name not in self._missing]
         labels = completer(classes, sequences, self._settings.complete is not False) if classes else Completeness()
         for name, reason in labels.incomplete.items():
             if self._settings.complete:

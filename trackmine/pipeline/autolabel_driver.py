@@ -11,6 +11,8 @@ from trackmine.autolabelling.planning import count_edits, is_written, plan_seque
 from trackmine.detectors.registry import find_detector
 from trackmine.errors import TrackmineError
 from trackmine.export.choice import Completeness
+from trackmine.export.frame_choice import MISSING
+from trackmine.export.image_files import missing_sequences
 from trackmine.files import PathOrUrl
 from trackmine.pipeline.dispatch import Dispatcher, ProgressPoller
 from trackmine.schemas.manifest import ModelVersion
@@ -122,8 +124,11 @@ class AutolabelDriver:
         with mining_lock(self._run) as check_lock:
             upgrade(self._run)
             work.keep_only("failed", set())
-            plans, needed = {}, set()
-            for plan in plan_sequences(work.run, sequences, labelling, detector.classes, keep_others):
+            plans: dict[str, SequencePlan] = {}
+            needed: set[str] = set()
+            gone = [each for each in missing_sequences(self._run) if each.name in sequences]
+            present = set(sequences) - {each.name for each in gone}
+            for plan in plan_sequences(work.run, present, labelling, detector.classes, keep_others):
                 needed.update(shard.id for shard in plan.shards)
                 if not is_written(self._run, plan):
                     plans[work.save_plan(plan)] = plan
@@ -133,6 +138,7 @@ class AutolabelDriver:
                 if not (failed & {key, *(shard.id for shard in plan.shards)} or is_written(self._run, plan)):
                     raise TrackmineError(f"the runner left {plan.sequence.name} undone; the same command carries on")
             problems = sorted(map(work.problem, failed), key=lambda problem: (problem.uri, problem.cause))
+            problems += [Problem(uri=each.uri, cause=f"{each.name} {MISSING}") for each in gone]
             work.keep_only("plans", set())
             if not (keep_others or problems):
                 work.keep_only("detected", needed)
