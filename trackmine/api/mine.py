@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
+from trackmine.inference.weights import is_downloaded
 from trackmine.pipeline.dispatch import Dispatcher, Progress
 from trackmine.pipeline.driver import Driver, Mined
 from trackmine.schemas.settings.discovery import ClusterSettings, NamingSettings
@@ -98,7 +99,12 @@ def run(
 
 
 def demo(out: PathOrUrl = "runs/demo", **options: Any) -> Outcome:
-    """Call `run` on a street clip that comes with the installation."""
+    """Call `run` on a street clip that comes with the installation.
+
+    So that a first try is a small download, it suggests names only if asked to, or if their model is here already.
+    """
+    if not options.keys() & {"suggest_names", "vocabulary", "text_model"}:
+        options["suggest_names"] = is_downloaded(NamingSettings().text_model)
     return run(demo_clip(), out, **options)
 
 

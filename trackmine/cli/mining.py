@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.settings.training import TrainingSettings
 
 if TYPE_CHECKING:
+    from trackmine.api.mine import Outcome
     from trackmine.pipeline.driver import Mined
 
 
@@ -92,11 +94,15 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 def execute_run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     from trackmine.api.mine import run
+
+    return _run_and_summarise(partial(run, arguments.inputs), arguments, started)
+
+
+def _run_and_summarise(run: Callable[..., "Outcome"], arguments: argparse.Namespace, started: float) -> int:
     from trackmine.cli.console import ProgressDisplay
 
     with ProgressDisplay() as show:
         outcome = run(
-            arguments.inputs,
             arguments.out,
             train=arguments.train,
             model=arguments.model,
@@ -106,7 +112,9 @@ def execute_run(arguments: argparse.Namespace) -> int:
         )
     clusters = outcome.clusters
     found = f"The unknown ones form {clusters.clusters:,} clusters, with {clusters.rare_finds:,} rare finds."
-    more = [found if clusters.clusters > 1 else clusters.note, *filter(None, [clusters.naming])]
+    offer = f"`trackmine cluster {shlex.quote(arguments.out)}` also suggests names; it downloads a model once."
+    naming = clusters.naming or (offer if clusters.clusters else "")
+    more = [line for line in (found if clusters.clusters > 1 else clusters.note, naming) if line]
     more += [f"Gallery: {outcome.report}"]
     more += ["", *describe(outcome.trained)] if outcome.trained else []
     return summarise(outcome.mined, time.monotonic() - started, more, f"trackmine review {shlex.quote(arguments.out)}")
@@ -118,10 +126,10 @@ def configure_demo(parser: argparse.ArgumentParser) -> None:
 
 
 def execute_demo(arguments: argparse.Namespace) -> int:
-    from trackmine.sources.demo import demo_clip
+    started = time.monotonic()
+    from trackmine.api.mine import demo
 
-    arguments.inputs = [demo_clip()]
-    return execute_run(arguments)
+    return _run_and_summarise(demo, arguments, started)
 
 
 def configure_embed(parser: argparse.ArgumentParser) -> None:
