@@ -1,4 +1,4 @@
-"""Times the planning of many image sequences, and the reading of one span of a long one.
+"""Measures the CPU time of planning many image sequences, and of reading one span of a long one.
 
     python scripts/benchmark_inputs.py
 
@@ -39,9 +39,9 @@ def stat_everything(root: Path) -> int:
 
 @contextmanager
 def timed(what: str) -> Iterator[None]:
-    began = time.perf_counter()
+    began = time.process_time()
     yield
-    print(f"{time.perf_counter() - began:7.2f} s  {what}")
+    print(f"{time.process_time() - began:7.2f} s  {what}")
 
 
 def main() -> None:

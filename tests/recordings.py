@@ -1,5 +1,6 @@
 """Writers of recordings in every layout that trackmine reads."""
 
+import struct
 from datetime import datetime, timedelta
 from fractions import Fraction
 
@@ -162,4 +163,48 @@ def write_calibration(path, **entries):
     for name, value in entries.items():
         storage.write(name, value if isinstance(value, int) else np.array(value, float))
     storage.release()
+    return path
+
+
+def write_heic(path, picture, columns=2):
+    """A HEIC whose one image is a row of HEVC tiles, as a phone's is a grid of them (ISO/IEC 23008-12)."""
+
+    def box(kind, *parts, version=None):
+        content = (b"" if version is None else bytes([version, 0, 0, 0])) + b"".join(parts)
+        return struct.pack(">I", 8 + len(content)) + kind + content
+
+    height, width = picture.shape[:2]
+    options = {"x265-params": "log-level=none:pools=none:frame-threads=1:keyint=1:qp=10:range=full"}
+    video = write_video(
+        path.with_suffix(".mp4"), np.hsplit(picture, columns), codec="libx265", pixels="yuvj420p", options=options
+    )
+    with av.open(str(video)) as container:
+        configuration = container.streams.video[0].codec_context.extradata
+        tiles = [bytes(packet) for packet in container.demux() if packet.size]
+    video.unlink()
+    items = [struct.pack(">4B2H", 0, 0, 0, columns - 1, width, height), *tiles]
+    ids = range(1, len(items) + 1)
+    sizes = (box(b"ispe", struct.pack(">2I", side, height), version=0) for side in (width, width // columns))
+    properties = box(b"ipco", *sizes, box(b"hvcC", configuration))
+    uses = [struct.pack(">H", each) + (b"\1\1" if each == 1 else b"\2\2\x83") for each in ids]
+    infos = [
+        box(b"infe", struct.pack(">2H", each, 0), b"grid\0" if each == 1 else b"hvc1\0", version=2) for each in ids
+    ]
+    infos[1:] = [info[:11] + b"\1" + info[12:] for info in infos[1:]]  # the tiles are hidden
+
+    def header(start):
+        offsets = start + np.cumsum([0, *map(len, items)])
+        places = [struct.pack(">3H2I", each, 0, 1, offsets[each - 1], len(items[each - 1])) for each in ids]
+        return box(b"ftyp", b"heic", bytes(4), b"mif1heic") + box(
+            b"meta",
+            box(b"hdlr", bytes(4), b"pict", bytes(13), version=0),
+            box(b"pitm", b"\0\1", version=0),
+            box(b"iloc", struct.pack(">2BH", 0x44, 0, len(items)), *places, version=0),
+            box(b"iinf", struct.pack(">H", len(items)), *infos, version=0),
+            box(b"iref", box(b"dimg", struct.pack(f">{columns + 2}H", 1, columns, *ids[1:])), version=0),
+            box(b"iprp", properties, box(b"ipma", struct.pack(">I", len(items)), *uses, version=0)),
+            version=0,
+        )
+
+    path.write_bytes(header(len(header(0)) + 8) + box(b"mdat", *items))
     return path

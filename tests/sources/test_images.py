@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.recordings import panning, write_images
+from tests.recordings import panning, write_heic, write_images
 from tests.sources.reading import difference, digests, find, frames_of, only, pixels, through_spans
 from trackmine.errors import TrackmineError
 from trackmine.sources.listing import natural_key
@@ -90,6 +90,15 @@ def test_a_stack_that_is_cut_short_keeps_its_first_pages_and_says_so(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     frames, problems = through_spans(only(path), 1)
     assert len(frames) == 4 and "page 5" in problems[0].cause
+
+
+def test_a_tiled_heic_is_one_whole_frame_and_is_never_read_as_video(tmp_path):
+    (picture,) = panning(1, (192, 64))
+    path = write_heic(tmp_path / "IMG_1.HEIC", picture, columns=3)
+    for where in (tmp_path, path):
+        assert difference(np.array([pixels(frame) for frame in frames_of(only(where))]), [picture]) < 8
+    with pytest.raises(TrackmineError, match="an image under another suffix"):
+        find(path.rename(tmp_path / "IMG_1"))
 
 
 def test_avif_frames_are_read_among_others(tmp_path):

@@ -216,7 +216,7 @@ def test_frames_missing_from_a_steady_rate_are_counted_where_no_length_is_stated
     whole = write_video(tmp_path / name, PICTURES, fps=25, **FORMATS[name])
     if name == "mpeg2.mpg":  # its encoder takes no other times, so packs are cut out
         content = whole.read_bytes()
-        whole.write_bytes(content[: 2048 * 10] + content[2048 * 20 :])
+        whole.write_bytes(content[: 2048 * 6] + content[2048 * 10 :])
     else:
         write_video(whole, pictures, fps=25, times=times, **FORMATS[name])
     frames, problems = through_spans(only(whole), 1)

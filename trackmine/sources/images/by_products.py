@@ -35,7 +35,8 @@ _MAX_FAMILIES = 20  # past this, names follow no pattern, and files are grouped 
 _MAX_SIBLINGS = 8
 _NAMED_FOLDERS = 3  # above the frames, as in `proj_depth/groundtruth/image_02`
 _MIN_FLAT = 0.8  # of a mask's pixels equal the ones to their right and below
-_MAX_LABELS = 256
+_MAX_LABELS, _MAX_RAGGED_LABELS = 256, 4  # colours of a mask that is that flat, and of one that is not
+_COUNTED_VALUES = 10_000
 _MIN_HOLES = 0.005  # of a depth map's pixels are 0, for no reading
 _MIN_NEAREST = 0.04  # of the usual depth
 _MAX_FOLDER_WORDS = 3  # a longer name, such as `drive_with_new_labels`, does not say what the images are
@@ -46,6 +47,7 @@ _MIN_LIKENESS = 0.98  # the correlation of a picture with a smaller copy
 class _Appearance(NamedTuple):
     side: int
     is_flat: bool
+    is_grey: bool
     is_measurement: bool
     """One channel of more than 8 bits: depth, or heat."""
     has_holes: bool
@@ -133,12 +135,12 @@ def _judge(family: _Family, others: list[_Family], above: set[str | None]) -> st
     is_measurement = all(each.is_measurement for each in looks)
     if family.named == DEPTH and (is_measurement or originals):
         return DEPTH
-    if is_measurement and all(each.has_holes for each in looks) and DEPTH in above:
+    if is_measurement and all(each.has_holes for each in looks) and (originals or DEPTH in above):
         return DEPTH
     if all(each.is_flat for each in looks) and (family.named in (MASK, DEPTH) or originals or MASK in above):
         return DEPTH if family.named == DEPTH else MASK
-    if is_measurement and all(each.has_holes for each in looks) and originals:
-        return DEPTH
+    if family.named == MASK and looks[0].is_grey and any(not each.appearances[0].is_grey for each in originals):
+        return MASK
     larger = [each for each in (footage if len(family.files) == 1 else originals) if each.appearances[0].side > side]
     if family.named == THUMBNAIL and larger:
         return THUMBNAIL
@@ -201,11 +203,12 @@ def _appearance(file: Location) -> _Appearance:
     rows, below = np.atleast_3d(pixels[:-1:4]), np.atleast_3d(pixels[1::4])
     flat = ((rows[:, :-1] == rows[:, 1:]) & (rows[:, :-1] == below[:, :-1])).all(axis=2)
     is_flat = flat.size > 0 and flat.mean() >= _MIN_FLAT
-    is_flat = is_flat and len(np.unique(rows[:, :-1][flat][::7], axis=0)) <= _MAX_LABELS
+    samples = rows.reshape(-1, rows.shape[2])[:: max(1, rows.size // _COUNTED_VALUES) | 1]
+    is_flat = len(np.unique(samples, axis=0)) <= (_MAX_LABELS if is_flat else _MAX_RAGGED_LABELS)
     is_measurement = is_deep(pixels) and pixels.ndim == 2
     has_holes = is_measurement and _has_holes(pixels[::2, ::2])
     miniature = as_grey(in_8_bits(pixels, None), (16, 16))
-    return _Appearance(max(pixels.shape[:2]), bool(is_flat), is_measurement, bool(has_holes), miniature)
+    return _Appearance(max(pixels.shape[:2]), is_flat, pixels.ndim == 2, is_measurement, has_holes, miniature)
 
 
 def _has_holes(pixels: np.ndarray) -> bool:

@@ -77,8 +77,7 @@ def open_folder(sequence: Sequence) -> Stills:
 
 def as_before(found: Sequence, before: Sequence) -> Sequence | None:
     """Keep an unchanged folder as format version 1 read it, where today's rules would choose or order it otherwise."""
-    is_whole = "only" not in before.layout and not found.layout.get("only", [""])[0]
-    if "without" in before.layout or not is_whole or (found.uri, found.kind) != (before.uri, before.kind):
+    if "without" in before.layout or _choice(found) != _choice(before):
         return None
     if open_folder(before).identify() != before.fingerprint:
         return None
@@ -230,6 +229,10 @@ def _pixel_range(folder: Location, files: list[Entry]) -> list[float] | None:
 def _deep_samples(file: Location) -> np.ndarray | None:
     pixels = read_pixels(file)
     return pixel_samples(pixels) if is_deep(pixels) else None
+
+
+def _choice(sequence: Sequence) -> object:
+    return sequence.kind, sequence.uri, sequence.layout.get("only")
 
 
 def _fits(name: str, start: str, end: str) -> bool:

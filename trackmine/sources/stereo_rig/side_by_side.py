@@ -10,6 +10,7 @@ import numpy as np
 from trackmine.files import Location
 from trackmine.schemas.recordings import Calibration, Checksums, Lens, Problem, Sequence
 from trackmine.sources.digests import digest
+from trackmine.sources.images.decoding import as_grey
 from trackmine.sources.source import Frame, Size, Source
 from trackmine.sources.stereo_rig.calibration import scaled_camera
 
@@ -72,9 +73,9 @@ class Rig:
 
     def _rectify(self, left: Frame, right: Frame, size: Size) -> tuple[np.ndarray, np.ndarray]:
         def rectified(frame: Frame, lens: Lens | None) -> np.ndarray:
-            grey = cv2.cvtColor(frame.read(size), cv2.COLOR_RGB2GRAY)
             if lens is None:
-                return grey
+                return as_grey(frame.read((frame.width, frame.height)), size)
+            grey = cv2.cvtColor(frame.read(size), cv2.COLOR_RGB2GRAY)
             return cv2.remap(grey, *_maps(lens, self._calibration, (left.width, left.height), size), cv2.INTER_LINEAR)
 
         return rectified(left, self._calibration.lens), rectified(right, self._lens)
