@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -176,16 +177,16 @@ def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker
     (tmp_path / "run/manifest.json").write_text(
         run.manifest.model_copy(update={"sequences": [moved]}).model_dump_json()
     )
-    before = run.query("SELECT track_id, name, verdict FROM categories").to_pylist()
+    for table in ("tracks", "observations", "crops", "embeddings"):  # as if mining had missed the bicycle
+        for file in (tmp_path / "run" / table).iterdir():
+            pq.write_table(pq.read_table(file, filters=[("track_id", "!=", "t2ffe721995dbee2")]), file)
     done = trackmine.autolabel(run, tmp_path / "model", workers=1)
     assert (done.frames, done.problems) == (8, [])
-    assert all(row in run.query("SELECT track_id, name, verdict FROM categories").to_pylist() for row in before)
-    trackmine.detect(tmp_path / "model", tmp_path / "street", tmp_path / "all.parquet")
-    detected = {(row["frame"], round(row["x1"])) for row in pq.read_table(tmp_path / "all.parquet").to_pylist()}
-    found = run.query("FROM found_boxes WHERE score IS NOT NULL").to_pylist()
-    assert found
-    assert {(row["frame"], round(row["x1"])) for row in found} <= detected
-    assert len(run.table("embeddings")) == len(run.table("tracks"))
+    assert sorted(sources(run).values()) == [("Türschwelle", "user"), ("bicycle", "model")]
+    detected = pq.read_table(tmp_path / "found.parquet", filters=[("score", ">", 0.5)]).to_pylist()
+    expected = [[row[column] for column in ("frame", "x1", "y1", "x2", "y2")] for row in detected]
+    assert np.allclose(boxes(run, "bicycle"), expected, atol=1.5)
+    assert len(run.table("embeddings")) == 2
 
 
 def test_a_recording_that_is_gone_is_named_and_the_others_are_done(stand_in, tmp_path):
