@@ -9,6 +9,7 @@ import pytest
 
 from tests.recordings import panning, write_images, write_video
 from tests.sources.reading import frames_of, only, pixels
+from trackmine.files import Location
 from trackmine.schemas.recordings import Span
 from trackmine.schemas.shards import ShardPlan, ShardReport
 from trackmine.sources.changes import EarlierMining, could_be_same, is_at_its_path, match_footage
@@ -164,6 +165,18 @@ def test_an_edit_that_keeps_size_and_modification_time_is_seen_and_a_touch_is_no
     assert (same.times, fresh) == (None, [1])
     assert replan(tmp_path, earlier)[1] == spans
     assert replan(tmp_path, mine(same.sequence, spans))[2] == []
+
+
+def test_an_edit_that_keeps_the_size_is_seen_on_object_storage(tmp_path):
+    folder = Location.of(f"memory://{tmp_path.name}")
+    jpegs = [bytes(cv2.imencode(".jpg", picture)[1]).ljust(9000, b"\0") for picture in PICTURES]
+    for number, jpeg in enumerate(jpegs):
+        (folder / f"{number}.jpg").write_bytes(jpeg)
+    earlier = mine(only(folder))
+    (folder / "13.jpg").write_bytes(jpegs[50])
+    (folder / "44.jpg").write_bytes(jpegs[44])
+    assert replan(folder, earlier)[2] == [1]
+    folder.filesystem.rm(folder.path, recursive=True)
 
 
 def test_a_video_edited_in_place_is_mined_again_where_it_changed(tmp_path):

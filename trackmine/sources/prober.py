@@ -28,18 +28,18 @@ def is_probing_apart() -> bool:
     return _child.get() is not None
 
 
-def probe(function: Callable[[Location], _Result], file: Location) -> _Result:
+def probe(function: Callable[..., _Result], file: Location, *arguments: object) -> _Result:
     """Call a function that decodes a file. Within `probing_apart`, a crash makes the file `Unusable`."""
     if not (child := _child.get()):
-        return function(file)
+        return function(file, *arguments)
     try:
-        return child.call(_in_child, function, file)
+        return child.call(_in_child, function, file, *arguments)
     except ChildDied as cause:
         if str(cause) == "SIGKILL":
             raise Unusable(file, "was not read: its decoder was killed, most likely for lack of memory") from None
         raise Unusable(file, f"crashed the decoder ({cause}); converting it with another program may help") from None
 
 
-def _in_child(function: Callable[[Location], _Result], file: Location) -> _Result:
+def _in_child(function: Callable[..., _Result], file: Location, *arguments: object) -> _Result:
     _child.set(None)  # a fork inherits it
-    return function(file)
+    return function(file, *arguments)

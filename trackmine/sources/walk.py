@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Problem
@@ -78,7 +77,7 @@ class Walk:
         # FFmpeg would find the videos inside some archives, so a video is checked first.
         if kind is KINDS["video"] and is_archive(file):
             return [Problem(uri=file.uri, cause=ARCHIVE_CAUSE)]
-        return probe(partial(kind.in_file, settings=self.settings), file)
+        return probe(kind.in_file, file, self.settings)
 
 
 def _is_run(folder: Location) -> bool:

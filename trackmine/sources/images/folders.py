@@ -58,7 +58,7 @@ def find_chosen_frames(folder: Location, names: Set[str], fps: float) -> list[Fo
     if len(names) > 1:
         return _sort_out(folder, _frame_files(list_folder(folder)), names, fps, whole_folder=False)
     file = folder / min(names)
-    return [attempt(file, lambda: probe(partial(_describe_file, fps=fps), file))]
+    return [attempt(file, lambda: probe(_describe_file, file, fps))]
 
 
 def open_folder(sequence: Sequence) -> Stills:
@@ -164,8 +164,7 @@ def _sort_out(folder: Location, files: list[Entry], chosen: Set[str], fps: float
     if frames := kept - set(stacks):
         describe = partial(_describe_folder, folder, files, frames, sorted(by_products), fps)
         found.append(attempt(folder, describe))
-    describe_each = partial(probe, partial(describe_stack, fps=fps))
-    return found + [attempt(folder / name, partial(describe_each, folder / name)) for name in stacks]
+    return found + [attempt(folder / name, partial(probe, describe_stack, folder / name, fps)) for name in stacks]
 
 
 def _without(files: list[Entry], families: Set[str]) -> list[Entry]:
