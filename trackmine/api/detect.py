@@ -1,11 +1,10 @@
 """Run a detector over recordings."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from collections.abc import Sequence as Several
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from PIL import Image
 
 from trackmine.cores import usable_threads
 from trackmine.detectors.combining import OnlyClasses
+from trackmine.detectors.frames import detect_in_frames
 from trackmine.detectors.protocol import Detections, Detector, Resolution
 from trackmine.detectors.registry import find_detector, open_detector
 from trackmine.errors import TrackmineError
@@ -65,7 +65,7 @@ def detect(
             draw = stack.enter_context(detection_video(Location.of(video)))
         detector = _open(model, classes, chosen)
         for sequence in sequences:
-            for frame, found in _detections(detector, _frames(sequence, problems)):
+            for frame, _, found in detect_in_frames(detector, _frames(sequence, problems)):
                 pending.append(_rows(sequence, frame, found[found.scores >= chosen.min_score]))
                 frames, boxes = frames + 1, boxes + len(pending[-1])
                 if len(pending) == _GROUP_FRAMES:
@@ -126,23 +126,6 @@ def _frames(sequence: Sequence, problems: list[Problem]) -> Iterator[Frame]:
                 problems.append(item)
     except Unusable as fault:
         problems.append(fault.problem)
-
-
-def _detections(detector: Detector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
-    for size, alike in groupby(frames, lambda frame: (frame.width, frame.height)):
-        while batch := list(islice(alike, detector.batch)):
-            for frame, found in zip(batch, detector([frame.read(size) for frame in batch]), strict=True):
-                yield frame, _outside_mask(frame, found)
-
-
-def _outside_mask(frame: Frame, found: Detections) -> Detections:
-    """Without the boxes whose centre the user's mask ignores."""
-    if frame.ignore is None:
-        return found
-    extent = np.array(frame.ignore.shape[::-1])
-    cells = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2 / (frame.width, frame.height) * extent
-    columns, rows = cells.astype(int).clip(0, extent - 1).T
-    return found[~frame.ignore[rows, columns]]
 
 
 def _rows(sequence: Sequence, frame: Frame, found: Detections) -> pa.Table:

@@ -80,10 +80,6 @@ class ProgressDisplay:
             self._bar = None
 
 
-def stage_progress() -> ProgressDisplay:
-    return ProgressDisplay()
-
-
 def print_problems(problems: list[Problem], limit: int | None = MAX_NAMED_PROBLEMS) -> None:
     print("\nThese could not be mined. The same command tries again, and mines only what they affected:")
     for problem in problems[:limit]:

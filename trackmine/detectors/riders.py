@@ -39,10 +39,11 @@ class WithCyclists:
         self.thresholds = np.append(detector.thresholds, detector.thresholds[detector.classes.index(BICYCLE)])
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Detections]:
-        return [Detections.joined([found, _cyclists(found)], self.classes) for found in self._detector(images)]
+        return [Detections.joined([found, cyclists(found)], self.classes) for found in self._detector(images)]
 
 
-def _cyclists(found: Detections) -> Detections:
+def cyclists(found: Detections) -> Detections:
+    """Pair people with the bicycles under them, the surest first."""
     people, bicycles = (found[(found.labels == name) & (found.scores >= _MIN_SCORE)] for name in (PERSON, BICYCLE))
     rows, columns = np.nonzero(sits_on(people.boxes[:, None], bicycles.boxes[None]))
     rider, ridden = people.boxes[rows], bicycles.boxes[columns]

@@ -12,9 +12,9 @@ from trackmine.training.runtime.examples import GRID, Example, pack_mask
 from trackmine.training.runtime.subselection import MIN_COVER
 
 FITTED_FRAMES = 400
-_SHRINKAGE = 0.1
-_LEVEL = 0.4  # the threshold lies this far from the average patch towards the median box of the class
-_LONE_LEVEL = 0.2  # for a class of one track, which can only be judged by its own direction
+_SHRINKAGE = 1.0
+_LEVEL = 0.25  # the threshold lies this far from the average patch towards the median box of the class
+_MAX_THRESHOLD = 0.6  # standard deviations of all patches: a far object is a small part of its patch
 
 Patches = Callable[[str], np.ndarray]
 """From an image's name to its features, of shape (rows, columns, channels)."""
@@ -64,6 +64,6 @@ def _fit(examples: Sequence[Example], classes: Sequence[str], patches: Patches) 
         for own, offset in zip(tracks.values(), offsets, strict=True):
             others = towards(offsets.sum(0) - offset * (len(tracks) > 1))
             scores += [np.quantile((box - centre) @ others, MIN_COVER) for box in own]
-        direction, level = towards(offsets.sum(0)), _LEVEL if len(tracks) > 1 else _LONE_LEVEL
-        rules[name] = direction, float(centre @ direction + level * np.median(scores))
+        direction = towards(offsets.sum(0))
+        rules[name] = direction, float(centre @ direction + min(_LEVEL * np.median(scores), _MAX_THRESHOLD))
     return rules

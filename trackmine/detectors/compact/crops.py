@@ -15,12 +15,14 @@ from trackmine.training.runtime.examples import GRID, Annotation, Example, sampl
 
 SIDE = 128
 _ON_POSITIVE, _ON_NEGATIVE = 0.55, 0.15  # shares of the crops; the others lie anywhere
-_SCALES = (0.35, 1.6)
+_SCALES = (0.25, 1.6)
+_MAX_ZOOM = 4.0
+_CLOSE_UP_SHARE = 0.1  # of the crops on a positive show it too large to find, so that its parts are negatives
 _MIN_SIDE = 12  # pixels, on the longer side
 _ASPECT = 0.25  # the most that the logarithm of an aspect ratio changes by
 _MIN_VISIBLE = 0.3  # of a box that a crop cuts
 _PASTE_SHARE = 0.5
-_TURN = 15.0  # degrees by which a pasted object is turned
+_TURNS = (10.0, 90.0)  # the least and the most degrees by which pasted objects may be turned
 _GREY = (124, 116, 104)
 
 
@@ -34,6 +36,7 @@ class Crop:
     boxes: Boxes
     labels: np.ndarray
     roles: np.ndarray
+    """Those of annotations, and `found` for a positive whose box is only the model's own."""
 
 
 class TrainingImage:
@@ -41,7 +44,8 @@ class TrainingImage:
         self.example, self._classes, self._read = example, classes, read
         self.annotations = [each for each in example.annotations if each.label in classes]
         self.labels = np.array([classes.index(each.label) for each in self.annotations], int)
-        self.roles = np.array([each.role for each in self.annotations], str)
+        found = [(each.role, each.source) == ("positive", "found") for each in self.annotations]
+        self.roles = np.where(found, "found", np.array([each.role for each in self.annotations], str))
 
     @property
     def pixels(self) -> np.ndarray:
@@ -79,7 +83,9 @@ class CropSampler:
         self._positives = self._pool(lambda each: each.role == "positive")
         self._negatives = self._pool(lambda each: each.role == "negative")
         self._outlined = self._pool(lambda each: each.role == "positive" and bool(each.mask))
-        self._hue_range = min(self._hue_spread(tracks) for tracks in self._positives)
+        named = self._pool(lambda each: each.role == "positive" and each.source != "found")
+        self._turns = {name: _turn_range(examples, name) for name in classes}
+        self._hue_range = min(self._hue_spread(tracks) for tracks in named or self._positives)
 
     def __call__(self, random: np.random.Generator) -> Crop:
         crop = self.draw(random)
@@ -92,7 +98,9 @@ class CropSampler:
             image, row = _draw(self._positives if chance < _ON_POSITIVE else self._negatives, random)
             box = image.boxes[row]
             scale = _scale_for(box, random)
-            room = np.maximum(SIDE / scale - sizes(box) / 2, 0) / 2
+            if random.random() < _CLOSE_UP_SHARE:
+                scale = min(_MAX_ZOOM, _log_uniform(1.1, 2.5, random) * MAX_SIDE / max(sizes(box).max(), 1))
+            room = np.maximum(SIDE / scale - sizes(box) / 2, sizes(box) / 2) / 2
             centre = centres(box) + random.uniform(-1, 1, 2) * room
         else:
             image = self._images[random.choice(len(self._images), p=self._anywhere)]
@@ -101,16 +109,19 @@ class CropSampler:
         stretch = np.exp(random.uniform(-_ASPECT, _ASPECT) * np.array([0.5, -0.5]))
         crop = _cut(image, centre, SIDE / (scale * stretch))
         while self._outlined and random.random() < _PASTE_SHARE:
-            _paste(crop, *_draw(self._outlined, random), random)
+            image, row = _draw(self._outlined, random)
+            _paste(crop, image, row, self._turns[image.annotations[row].label], random)
         return _mirrored(crop) if random.random() < 0.5 else crop
 
     def _pool(self, wanted: Callable[[Annotation], bool]) -> list[list[list[tuple[TrainingImage, int]]]]:
-        """By class, then by track."""
-        pool: dict[str, dict[str, list[tuple[TrainingImage, int]]]] = defaultdict(lambda: defaultdict(list))
+        """By class, with the model's own findings apart, and then by track."""
+        pool: dict[tuple[str, bool], dict[str, list[tuple[TrainingImage, int]]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         for image in self._images:
             for row, each in enumerate(image.annotations):
                 if wanted(each):
-                    pool[each.label][each.track].append((image, row))
+                    pool[each.label, each.source == "found"][each.track].append((image, row))
         return [list(tracks.values()) for tracks in pool.values()]
 
     @staticmethod
@@ -123,6 +134,13 @@ class CropSampler:
             chroma.append(cv2.cvtColor(patch, cv2.COLOR_RGB2LAB).mean((0, 1))[1:] - 128)
         agreement = np.linalg.norm(np.sum(chroma, 0)) / (np.linalg.norm(chroma, axis=1).sum() + 1e-6)
         return float(np.pi * np.clip(2 * (1 - agreement), 0.08, 1))
+
+
+def _turn_range(examples: Sequence[Example], name: str) -> float:
+    """How far objects may turn, in degrees: little if a class's boxes keep one shape, as upright things do."""
+    boxes = [each.box for example in examples for each in example.annotations if each.label == name and each.mask]
+    shapes = np.log(np.divide(*sizes(np.array(boxes or [(0, 0, 1, 1)])).clip(1e-4).T))
+    return float(np.interp(np.subtract(*np.quantile(shapes, (0.9, 0.1))), (0.6, 1.6), _TURNS))
 
 
 def _draw(pool: list[list[list[tuple[TrainingImage, int]]]], random: np.random.Generator) -> tuple[TrainingImage, int]:
@@ -160,23 +178,26 @@ def _cut(image: TrainingImage, centre: np.ndarray, extent: np.ndarray) -> Crop:
     boxes = clip(whole, SIDE, SIDE)
     unclear = (areas(boxes) < _MIN_VISIBLE * areas(whole)) | (sizes(boxes).max(1) < _MIN_SIDE / 2)
     unclear |= sizes(whole).max(1) > MAX_SIDE
-    roles, shown = np.where(unclear & (image.roles == "positive"), "ignored", image.roles), areas(boxes) > 0
+    roles, shown = np.where(unclear & (image.roles != "negative"), "ignored", image.roles), areas(boxes) > 0
     return Crop(pixels, background > 0, boxes[shown], image.labels[shown], roles[shown])
 
 
-def _paste(crop: Crop, image: TrainingImage, row: int, random: np.random.Generator) -> None:
+def _paste(crop: Crop, image: TrainingImage, row: int, turn: float, random: np.random.Generator) -> None:
     """Add one object by its mask, where it hides no other."""
     box = image.boxes[row]
     width, height = np.maximum(sizes(box) * _scale_for(box, random), 2).astype(int).tolist()
     patch = cv2.resize(
         image.pixels[pixel_bounds(box, *image.pixels.shape[1::-1])], (width, height), interpolation=cv2.INTER_AREA
     )
-    alpha = cv2.resize(unpack_mask(image.annotations[row].mask).astype(np.float32), (width, height))
-    placing = cv2.getRotationMatrix2D((width / 2, height / 2), random.uniform(-_TURN, _TURN), 1)
+    outline = unpack_mask(image.annotations[row].mask).astype(np.uint8)
+    alpha = cv2.resize(outline.astype(np.float32), (width, height))
+    placing = cv2.getRotationMatrix2D((width / 2, height / 2), random.uniform(-turn, turn), 1)
     placing[:, 2] += random.uniform(0, 1, 2) * (SIDE - width, SIDE - height)
     alpha = cv2.GaussianBlur(cv2.warpAffine(alpha, placing, (SIDE, SIDE)), (0, 0), random.uniform(0.4, 1.2))
     left, top, across, down = cv2.boundingRect((alpha > 0.3).astype(np.uint8))
-    pasted = np.array([[left, top, left + across, top + down]], float)
+    slack = np.divide(outline.shape[::-1], np.maximum(cv2.boundingRect(outline)[2:], 1))  # of the box around its mask
+    centre, half = np.array([left + across / 2, top + down / 2]), slack * (across, down) / 2
+    pasted = clip(np.r_[centre - half, centre + half][None], SIDE, SIDE)
     if min(across, down) < 3 or iou_matrix(pasted, crop.boxes[crop.roles != "negative"]).max(initial=0) > 0.05:
         return
     moved = cv2.warpAffine(patch, placing, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)

@@ -26,7 +26,6 @@ _HEAD_RATE, _BACKBONE_RATE = 30.0, 5.0  # times the learning rate
 _SECOND_ROUND = 2  # times the steps
 _MOSAIC = 2  # crops along each side of an image
 _REMEMBERED_IMAGES = 256
-_BACKBONE_BN = False
 
 
 def train(job: JobFolder) -> None:
@@ -71,9 +70,7 @@ class CompactTraining:
             corners = [(x, y, x, y) for y in range(_MOSAIC) for x in range(_MOSAIC)] * self.spec.batch
             yield dense_loss(logits, boxes - SIDE * torch.tensor(corners, device=self.device)[..., None, None], crops)
 
-        network.train().backbone.train(
-            _BACKBONE_BN
-        )  # a batch of one scene's crops would spoil the backbone's statistics
+        network.train()
         backbone = set(network.backbone.parameters())
         head = [parameter for parameter in network.parameters() if parameter not in backbone]
         groups = [(head, _HEAD_RATE), (list(network.backbone.parameters()), _BACKBONE_RATE)]

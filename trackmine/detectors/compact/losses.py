@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
-from torchvision.ops import generalized_box_iou_loss
+from torchvision.ops import box_area, generalized_box_iou_loss
 
 from trackmine.detectors.compact.crops import Crop
 from trackmine.detectors.compact.network import STRIDE
@@ -15,7 +15,8 @@ _MIN_SPREAD = 0.5 * STRIDE
 _MIN_HEAT = 0.1  # from which a cell learns the box
 _SAME_IOU = 0.35  # a cell whose own box overlaps an annotation this much is about that annotation
 _BOX_WEIGHT = 2.0
-_HEAT_MASS = 4.0  # cells' worth of heat loss that make one object's
+_FOUND_WEIGHT = 0.25  # of the model's own boxes, which would otherwise shrink from round to round
+_CUT_WEIGHT = 0.7  # of the share of a box that is cut off: where an edge is unclear, the box should hold the object
 
 
 def dense_loss(logits: Tensor, boxes: Tensor, crops: list[Crop]) -> Tensor:
@@ -25,8 +26,10 @@ def dense_loss(logits: Tensor, boxes: Tensor, crops: list[Crop]) -> Tensor:
     heat, counted, true_boxes, weights = (torch.tensor(np.stack(each), device=logits.device) for each in targets)
     focal = binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat).square()
     near = weights > 0
-    box_loss = generalized_box_iou_loss(boxes.permute(0, 2, 3, 1)[near], true_boxes[near]) @ weights[near]
-    return ((focal * counted).sum() + _BOX_WEIGHT * box_loss) / weights.sum().clamp(min=len(crops) / 2)
+    ours, true = boxes.permute(0, 2, 3, 1)[near], true_boxes[near]
+    held = (torch.minimum(ours[:, 2:], true[:, 2:]) - torch.maximum(ours[:, :2], true[:, :2])).relu().prod(1)
+    box_loss = (generalized_box_iou_loss(ours, true) + _CUT_WEIGHT * (1 - held / box_area(true))) @ weights[near]
+    return ((focal * counted).sum() + _BOX_WEIGHT * box_loss) / len(crops)
 
 
 def dense_targets(crop: Crop, predicted: Boxes) -> tuple[np.ndarray, np.ndarray, Boxes, np.ndarray]:
@@ -44,7 +47,7 @@ def dense_targets(crop: Crop, predicted: Boxes) -> tuple[np.ndarray, np.ndarray,
         ):
             counted[label, overlaps.reshape(weights.shape) >= _SAME_IOU] = role == "negative"
     cells = (np.arange(len(weights)) + 0.5) * STRIDE
-    positives = np.flatnonzero(crop.roles == "positive")
+    positives = np.flatnonzero(np.isin(crop.roles, ("positive", "found")))
     for row in positives[np.argsort(-areas(crop.boxes[positives]))]:
         box = crop.boxes[row]
         x, y = np.exp(
@@ -52,6 +55,6 @@ def dense_targets(crop: Crop, predicted: Boxes) -> tuple[np.ndarray, np.ndarray,
         )
         peak = np.outer(y / y.max(), x / x.max())
         heat[crop.labels[row]] = np.maximum(heat[crop.labels[row]], peak)
-        near = peak >= _MIN_HEAT
-        counted[:, near], true_boxes[near], weights[near] = True, box, peak[near] / peak[near].sum()
+        near, weight = peak >= _MIN_HEAT, 1 if crop.roles[row] == "positive" else _FOUND_WEIGHT
+        counted[:, near], true_boxes[near], weights[near] = True, box, peak[near] / peak[near].sum() * weight
     return heat, counted, true_boxes, weights

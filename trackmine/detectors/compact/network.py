@@ -6,8 +6,7 @@ import timm
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
-from torchvision.ops import box_iou
+from torch.nn.functional import avg_pool2d, conv2d, interpolate, max_pool2d
 
 from trackmine.detectors.compact import DESCRIPTION_FILE, TENSOR_FILE
 from trackmine.inference.pixels import ExampleInputs, example_images
@@ -23,7 +22,8 @@ _MIN_COARSE_SIDE = 28  # pixels of a coarser level; anything smaller is the fine
 _PRIOR = -4.6  # the logit of 0.01
 _UNIT = 16.0  # pixels from a cell to an edge, at an output of 0
 CANDIDATES = 300
-_DUPLICATE_IOU = 0.45
+_DUPLICATE_IOU, _VOTE_IOU = 0.45, 0.55
+_PART = 0.85  # of a box, inside a better one
 
 
 class CompactNetwork(nn.Module):
@@ -36,7 +36,7 @@ class CompactNetwork(nn.Module):
             whole: Any = timm.create_model(backbone["architecture"], features_only=True)
         layers = [whole.feature_info.reduction().index(stride) for stride in BACKBONE_STRIDES]
         self.backbone: Any = timm.create_model(backbone["architecture"], features_only=True, out_indices=layers)
-        if hasattr(self.backbone, "return_layers") is False and hasattr(self.backbone, "blocks"):
+        if not hasattr(self.backbone, "return_layers"):  # timm leaves a MobileNet's later stages in, and runs them
             self.backbone.blocks = self.backbone.blocks[: self.backbone.feature_info[layers[-1]]["stage"]]
         self.lateral = nn.ModuleList(_block(channels, 1) for channels in self.backbone.feature_info.channels())
         self.smooth = nn.ModuleList(_block(WIDTH, 3) for _ in BACKBONE_STRIDES)
@@ -54,7 +54,7 @@ class CompactNetwork(nn.Module):
             grid = smooth(own if grid is None else own + interpolate(grid, own.shape[2:]))
         assert grid is not None
         with torch.autocast(images.device.type, enabled=False):
-            logits, distances = self.heat(grid.float()), _UNIT * self.distances(grid.float()).clamp(-4, 4).exp()
+            logits, distances = _project(self.heat, grid), _UNIT * _project(self.distances, grid).clamp(-4, 4).exp()
         centres = cell_centres(grid.shape[2], grid.shape[3], images.device)
         return logits, torch.cat([centres - distances[:, :2], centres + distances[:, 2:]], 1)
 
@@ -76,11 +76,9 @@ class CompactNetwork(nn.Module):
             level = avg_pool2d(level, LEVEL_STEP)
         best, rows = torch.cat(scores, 1).topk(CANDIDATES)
         found = torch.cat(boxes, 1).gather(1, rows[..., None].expand(-1, -1, 4))
+        found, best = _distinct(found, best)
         corners = [found[..., edge].clamp(0, images.shape[2 - edge % 2]) for edge in range(4)]
-        found = torch.stack(corners, -1)
-        # Fast NMS (Bolya et al., 2019), whose shapes are fixed: any better box rules out its duplicates.
-        duplicate = (box_iou(found, found).nan_to_num().triu(1).amax(1)) > _DUPLICATE_IOU
-        return found, best * ~duplicate, torch.cat(labels, 1).gather(1, rows)
+        return torch.stack(corners, -1), best, torch.cat(labels, 1).gather(1, rows)
 
 
 class CompactGraph(nn.Module):
@@ -99,10 +97,31 @@ class CompactGraph(nn.Module):
         return self.network.detect(images)
 
 
+def _distinct(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Fast NMS (Bolya et al., 2019), whose shapes are fixed: any better box rules out its duplicates and its parts.
+
+    Each box also becomes the mean, by score, of those that agree with it. They are in falling order of score.
+    """
+    areas = (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+    first, second = boxes[:, :, None], boxes[:, None]
+    extent = (torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])).relu()
+    shared = extent[..., 0] * extent[..., 1]
+    iou = shared / (areas[:, :, None] + areas[:, None] - shared)
+    ruled_out = ((iou > _DUPLICATE_IOU) | (shared > _PART * areas[:, None])).float().triu(1).amax(1)
+    votes = (iou > _VOTE_IOU) * (scores[:, None] + 1e-3) ** 2
+    return (votes / votes.sum(2, keepdim=True)) @ boxes, scores * (1 - ruled_out)
+
+
 def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
     """(2, rows, columns): x and y in pixels."""
     x, y = (STRIDE * (torch.arange(count, device=device) + 0.5) for count in (columns, rows))
     return torch.stack([x[None].expand(rows, columns), y[:, None].expand(rows, columns)])
+
+
+def _project(layer: nn.Conv2d, grid: Tensor) -> Tensor:
+    """A 1×1 convolution in fp32. OpenVINO fails to convert one with a bias that several levels share."""
+    assert layer.bias is not None
+    return conv2d(grid.float(), layer.weight) + layer.bias[:, None, None]
 
 
 def _block(channels: int, kernel: int) -> nn.Module:

@@ -38,9 +38,9 @@ def with_findings(
     ):
         if _overlaps(box, example.boxes("positive")) or _overlaps(box, example.boxes("negative", label=label)):
             continue
-        unlike = cover(box[None], example.unpack(example.unlike.get(label, "")))[0]
+        unlike = label in example.complete or cover(box[None], example.unpack(example.unlike.get(label, "")))[0]
         role = "negative" if unlike >= _MAX_UNLIKE else "positive" if again and score >= SURE else "ignored"
-        added.append(Annotation(role, tuple(box.tolist()), label, f"found in {example.image}"))
+        added.append(Annotation(role, tuple(box.tolist()), label, f"found in {example.image}", "found"))
     return replace(example, annotations=(*example.annotations, *added))
 
 

@@ -30,8 +30,9 @@ class Annotation(NamedTuple):
     box: tuple[float, ...]
     label: str = ""
     track: str = ""
-    source: Literal["exact", "measured", "propagated"] = "exact"
-    """`exact` is a detector's or the user's box. The others are a proposal's, on its keyframe or moved by flow."""
+    source: Literal["exact", "measured", "propagated", "found"] = "exact"
+    """`exact` is the oracle's or the user's box. A proposal's is `measured` on its keyframe or `propagated` by flow.
+    One that the model in training has `found` says where an object is, and not how large."""
     mask: str = ""
     """From `pack_mask`, spanning the box."""
 

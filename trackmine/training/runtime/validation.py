@@ -18,8 +18,9 @@ MIN_SCORE = 0.05
 DEFAULT_THRESHOLD = 0.5
 MIN_BOXES = 5  # of a class, for its figures to mean anything
 # A few dozen boxes cannot justify a threshold outside these.
-_THRESHOLDS = np.linspace(0.3, 0.7, 9)
-_SLACK = 0.03  # of F1, which a lower threshold may cost: the objects that mining missed score below the named ones
+_THRESHOLDS = np.linspace(0.35, 0.7, 8)
+# What a detection is worth when a threshold is chosen. One that nothing speaks against is most often an unnamed object.
+_RIGHT, _UNKNOWN, _WRONG = 1.0, 0.5, -1.5
 
 Prediction = tuple[str, float, list[float]]
 """A class, a score, and a box in shares of the image."""
@@ -57,18 +58,18 @@ def validate(examples: Sequence[Example], found: Predictions, name: str) -> Vali
     if (total := sum(example.labels("positive").count(name) for example in examples)) < MIN_BOXES:
         return None
     outcomes = sorted((row for each in examples for row in _outcomes(each, found[each.image], name)), reverse=True)
-    scores, right = np.array(outcomes).reshape(-1, 2).T
-    envelope = np.maximum.accumulate((np.cumsum(right) / np.arange(1, len(right) + 1))[::-1])[::-1]
+    scores, worth = np.array(outcomes).reshape(-1, 2).T
     passing = scores >= _THRESHOLDS[:, None]
-    hits, counts = passing @ right, passing.sum(1)
-    f1 = 2 * hits / (counts + total)
-    best = np.argmax(f1 >= f1.max() - _SLACK)
+    best = np.argmax(passing @ worth)
+    hits, counts = (passing & (worth == _RIGHT)).sum(1), (passing & (worth != _UNKNOWN)).sum(1)
+    right = worth[worth != _UNKNOWN] == _RIGHT
+    envelope = np.maximum.accumulate((np.cumsum(right) / np.arange(1, len(right) + 1))[::-1])[::-1]
     figures = 100 * envelope @ right / total, _THRESHOLDS[best], hits[best] / total, hits[best] / max(counts[best], 1)
     return Validation(total, *(round(float(figure), 3) for figure in figures))
 
 
-def _outcomes(example: Example, found: Sequence[Prediction], name: str) -> list[tuple[float, bool]]:
-    """The score of each detection that is known to be right or wrong, and which."""
+def _outcomes(example: Example, found: Sequence[Prediction], name: str) -> list[tuple[float, float]]:
+    """Each detection's score, and whether it is right, wrong or unknown."""
     own = sorted((row for row in found if row[0] == name), key=lambda row: -row[1])
     boxes, truth = np.array([box for *_, box in own]).reshape(-1, 4), example.boxes("positive", label=name)
     wrong = select(boxes, example, [name], [name]).denied[:, 0]
@@ -76,7 +77,7 @@ def _outcomes(example: Example, found: Sequence[Prediction], name: str) -> list[
     for (_, score, _), overlaps, is_wrong in zip(own, iou_matrix(boxes, truth), wrong, strict=True):
         if (fitting := free & (overlaps >= POSITIVE_IOU)).any():
             free[np.argmax(fitting * overlaps)] = False
-            outcomes.append((score, True))
-        elif is_wrong or overlaps.max(initial=0) >= IGNORE_IOU:
-            outcomes.append((score, False))
+            outcomes.append((score, _RIGHT))
+        else:
+            outcomes.append((score, _WRONG if is_wrong or overlaps.max(initial=0) >= IGNORE_IOU else _UNKNOWN))
     return outcomes
