@@ -1,8 +1,8 @@
-"""Time `review` and `name` on tables the size of the paper's, and on a tenth of that.
+"""Measure the CPU time of `review` and `name` on tables the size of the paper's, and on a tenth of that.
 
     python scripts/benchmark_gallery.py SCRATCH_FOLDER
 
-The runs are generated (5 GB), and kept for the next time. Pictures have the bytes of real ones, but show noise.
+The runs are generated (9 GB), and kept for the next time. Pictures have the bytes of real ones, but show noise.
 """
 
 import argparse
@@ -11,13 +11,15 @@ import json
 import os
 import subprocess
 import sys
-import time
 import urllib.request
 from functools import partial
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
 import av
 import numpy as np
+import psutil
 import pyarrow as pa
 from PIL import Image
 
@@ -34,7 +36,8 @@ from trackmine.store.run import Run
 # 280 sequences give 560,000 frames, 360,080 tracks and 10.1 million observations.
 SEQUENCES, FRAMES, TRACKS, LIFE = 280, 2000, 1286, 28
 WIDTH, HEIGHT, KEYFRAME_EVERY, DIMENSIONS, CLUSTERS = 1240, 376, 5, 128, 400
-CROP_BYTES, THUMBNAIL_BYTES = 3000, 30_000
+CROP_BYTES, CONTEXT_BYTES, THUMBNAIL_BYTES = 3000, 6000, 30_000
+SHARDS = 25  # of a sequence, each a row group
 EDITS = 3000
 
 
@@ -62,12 +65,13 @@ def write(run: Run, sequence: str, table: str, rows: int, /, **columns: object) 
         return pa.array(value).cast(field.type) if many else pa.repeat(pa.scalar(value, field.type), rows)
 
     with run.table_writer(table, sequence) as writer:
-        writer.write_table(pa.table([filled(field) for field in TABLES[table]], schema=TABLES[table]))
+        content = pa.table([filled(field) for field in TABLES[table]], schema=TABLES[table])
+        writer.write_table(content, -(-rows // SHARDS) if table in ("crops", "keyframes") else None)
 
 
 def write_sequence(run: Run, name: str, locators: list[str], rng: np.random.Generator) -> None:
     ids = pa.array([rng.bytes(8).hex() for _ in range(TRACKS)])
-    first = rng.integers(0, FRAMES - LIFE, TRACKS)
+    first = np.sort(rng.integers(0, FRAMES - LIFE, TRACKS))
     middle = (first + LIFE // 2) // KEYFRAME_EVERY * KEYFRAME_EVERY
     kind = (rng.random(TRACKS) ** 3 * CLUSTERS).astype(int)
     known = rng.random(TRACKS) < 0.4
@@ -86,6 +90,8 @@ def write_sequence(run: Run, name: str, locators: list[str], rng: np.random.Gene
     life = {"first_frame": first, "last_frame": first + LIFE - 1, "frame_count": LIFE, "representative_frame": middle}
     scores, crops = rng.uniform(0.45, 1, TRACKS), pictures(rng, TRACKS, CROP_BYTES)
     put("tracks", TRACKS, track_id=ids, label=labels, score=scores, crop=crops, **life)
+    contexts = pictures(rng, TRACKS, CONTEXT_BYTES)
+    put("crops", TRACKS, track_id=ids, frame=middle, x1=0, y1=0, x2=80, y2=60, crop=crops, context=contexts)
     odd = rng.random((~known).sum())
     rare = pa.array(rng.integers(1, 1000, len(odd)), mask=odd < 0.995)
     cluster = np.where(odd > 0.8, -1, kind[~known])
@@ -117,43 +123,62 @@ def start(run: Path, command: str, *words: str) -> subprocess.Popen[str]:
     )
 
 
-def peak_gigabytes(process: subprocess.Popen[str]) -> float:
+def finish(process: subprocess.Popen[str]) -> tuple[float, float]:
+    """Wait for a process, and give its seconds of CPU and its peak gigabytes."""
     _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) > 0:
         sys.exit(f"{process.args} failed")
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def peak_gigabytes(process: subprocess.Popen[str]) -> float:
+    return finish(process)[1]
 
 
 def measure_naming(run: Path) -> dict[str, tuple[float, float]]:
-    began = time.perf_counter()
-    memory = peak_gigabytes(start(run, "name", "bin", "--cluster", "7"))
-    seconds = time.perf_counter() - began
+    measured = finish(start(run, "name", "bin", "--cluster", "7"))
     trackmine.undo(run)
-    return {"name, a cluster": (seconds, memory)}
+    return {"name, a cluster": measured}
 
 
 def measure_review(run: Path) -> dict[str, tuple[float, float]]:
-    began, server = time.perf_counter(), start(run, "review")
-    url = server.stdout.readline().split()[-1]
-    seconds = {"start": time.perf_counter() - began}
+    server = start(run, "review")
+    base, token = server.stdout.readline().split()[-1].split("?")
+    process = psutil.Process(server.pid)
+    seconds, tab = {"start": sum(process.cpu_times()[:2])}, {"tab": "benchmark", "seen": 0}
 
-    def ask(title: str, path: str, body: object = None) -> bytes:
-        request = urllib.request.Request(url + path, body and json.dumps(body).encode(), {"Origin": url.rstrip("/")})
-        began = time.perf_counter()
+    def ask(title: str, path: str, body: object = None, **query: object) -> Any:
+        """Add the server's CPU time for a request to its title's."""
+        url, before = f"{base}{path}?{token}&{urlencode(query)}", sum(process.cpu_times()[:2])
+        request = urllib.request.Request(url, body and json.dumps(body).encode(), {"Origin": base.rstrip("/")})
         answer = urllib.request.urlopen(request).read()
-        seconds[title] = time.perf_counter() - began
-        return answer
+        seconds[title] = seconds.get(title, 0) + sum(process.cpu_times()[:2]) - before
+        return json.loads(answer) if path.startswith("api/") else answer
+
+    def edit(title: str, path: str, **body: object) -> None:
+        ask(title, f"api/{path}", body)
+        ask(title, "api/changes", since=-1)
 
     try:
         ask("load the page", "")
-        track = json.loads(ask("a page of tracks", "api/group?key=cluster:0&offset=0&limit=150"))[0]["track_id"]
-        ask("a track in its frame", f"api/detail?track={track}")
-        for title in ("first search", "later searches"):
-            ask(title, f"api/group?key=similar:{track}&offset=0&limit=150")
-        ask("name a cluster", "api/edit", {"verdict": "named", "name": "post", "groups": ["cluster:0"]})
-        ask("drop a track", "api/edit", {"verdict": "rejected", "tracks": [track]})
-        for _ in range(2):
-            ask("undo", "api/undo", [0])
+        revision = ask("load the page", "api/changes", since=0)["revision"]
+        ask("look for others' edits", "api/changes", since=revision)
+        for card in (cards := ask("a row of tracks", "api/group", {"key": "cluster:0", "limit": 24})):
+            ask("its 24 tiles", "crop", track_id=card["track_id"])
+        track, place = cards[0]["track_id"], {"sequence": cards[0]["sequence"], "frame": cards[0]["first_frame"]}
+        for title in ("first similar tracks", "later similar tracks"):
+            ask(title, "api/group", {"key": f"similar:{track}", "limit": 40})
+        edit("name a cluster", "edit", **tab, verdict="named", name="post", groups=["cluster:0"])
+        edit("junk a track", "edit", **tab, verdict="junk", tracks=[cards[1]["track_id"]])
+        edit("move a box", "box", **tab, track_id=track, frame=place["frame"], box=[0.1, 0.1, 0.2, 0.2])
+        ask("a track's boxes", "api/detail", track_id=track)
+        ask("its filmstrip", "api/filmstrip", track_id=track)
+        ask("a frame with its boxes", "api/frame", **place)
+        ask("a frame with its boxes", "picture", **place)
+        ask("the next frame's picture", "picture", **place | {"frame": place["frame"] + 1})
+        ask("sample 20 frames", "api/audit", {"classes": ["post"]})
+        for _ in range(3):
+            edit("three undos", "undo", tab=tab["tab"], prefer=[])
     finally:
         server.terminate()
     memory = peak_gigabytes(server)
@@ -177,10 +202,10 @@ def main() -> None:
     if not folder.exists():  # in a process of its own, since a child's peak memory starts from its parent's
         subprocess.run([sys.executable, __file__, folder, "--prepare"], check=True)
     tenth, whole = (measure_naming(run) | measure_review(run) for run in runs)
-    print("| | 36,000 tracks | 360,000 tracks | ratio | peak memory |\n|---|---|---|---|---|")
+    print("| | 36,000 tracks | 360,000 tracks | peak memory |\n|---|---|---|---|")
     for title, (seconds, memory) in whole.items():
         small = tenth[title][0]
-        print(f"| {title} | {small:.2f} s | {seconds:.2f} s | {seconds / small:.1f} | {memory:.1f} GB |")
+        print(f"| {title} | {small:.2f} s | {seconds:.2f} s | {memory:.1f} GB |")
 
 
 if __name__ == "__main__":

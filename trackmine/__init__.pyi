@@ -8,6 +8,7 @@ from .api.evaluate_clusters import evaluate_clusters as evaluate_clusters
 from .api.evaluate_detections import evaluate_detections as evaluate_detections
 from .api.evaluate_tracks import evaluate_tracks as evaluate_tracks
 from .api.export import export as export
+from .api.gallery import audit as audit
 from .api.gallery import report as report
 from .api.gallery import review as review
 from .api.import_labels import import_labels as import_labels
@@ -18,6 +19,8 @@ from .api.name import carry_names as carry_names
 from .api.name import name as name
 from .api.name import redo as redo
 from .api.name import undo as undo
+from .api.notebook import draw_frame as draw_frame
+from .api.notebook import show as show
 from .api.runs import forget as forget
 from .api.runs import query as query
 from .api.runs import status as status

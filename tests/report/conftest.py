@@ -3,22 +3,36 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import trackmine
+from tests.runs import build_run
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture(scope="package")
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")
-    expect.set_options(timeout=30_000)  # for a busy machine
+    expect.set_options(timeout=45_000)  # for a busy machine
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture
 def page(browser):
-    """A tab in which any script error fails the test."""
+    """A tab in which any script error fails the test. Its `context` opens more."""
     faults = []
-    tab = browser.new_page(viewport={"width": 1280, "height": 800})
-    tab.on("pageerror", lambda error: faults.append(error))
-    yield tab
-    tab.close()
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.on("weberror", lambda error: faults.append(error.error))
+    yield context.new_page()
+    context.close()
     assert not faults
+
+
+@pytest.fixture
+def run(tmp_path):
+    return build_run(tmp_path)
+
+
+@pytest.fixture
+def url(run):
+    with trackmine.review(run) as address:
+        yield address

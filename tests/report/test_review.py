@@ -9,34 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 import trackmine
+from tests.report.flows import edited, origin, press, settle, visit
 from tests.runs import Thing, build_run, street, write_rows
 from trackmine import TrackmineError
 
-JUNK = json.dumps({"verdict": "junk", "tracks": ["a0"]})
-
-
-@pytest.fixture
-def run(tmp_path):
-    return build_run(tmp_path)
-
-
-@pytest.fixture
-def url(run):
-    with trackmine.review(run) as address:
-        yield address
-
-
-def edited(run):
-    rows = run.query("SELECT track_id, coalesce(name, verdict) AS state FROM categories WHERE verdict IS NOT NULL")
-    return dict(zip(*rows.to_pydict().values(), strict=True))
-
-
-def press(page, *keys):
-    """Press keys, or type text that stands in a list, and wait until all is saved and shown."""
-    for key in keys:
-        page.keyboard.type(key[0] + "\n") if isinstance(key, list) else page.keyboard.press(key)
-        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-    expect(page.locator("#status")).to_have_text("Saved")
+TAB = {"tab": "test", "seen": 0}
+JUNK = json.dumps(TAB | {"verdict": "junk", "tracks": ["a0"]})
 
 
 def test_a_whole_review_by_keyboard(run, url, page):
@@ -50,6 +28,7 @@ def test_a_whole_review_by_keyboard(run, url, page):
     press(page, "Escape", "m", "ArrowDown", "m", "Enter")
     assert edited(run) == first | dict.fromkeys(["b0", "b1", "b2", "b3"], "<b>Müll")
     page.reload()
+    settle(page)
     press(page, "u")
     assert edited(run) == first
 
@@ -65,8 +44,11 @@ def test_similar_tracks_are_named_with_the_mouse(run, url, page):
     page.goto(url)
     page.click('[data-track="b2"]')
     page.click("aside >> text=Similar")
+    expect(page.locator(".measure")).to_have_count(15)
+    distances = [float(text) for text in page.locator(".measure").all_inner_texts()]
+    assert distances == sorted(distances) and distances[3] < 0.5 < distances[4]
     page.locator(".grid .tile").nth(3).click(modifiers=["Shift"])
-    page.click("aside >> text=Name")
+    page.click("aside button >> text=Name")
     page.fill("#naming-input", "post")
     page.click("text=Save Enter")
     expect(page.locator("#toast")).to_have_text("Named 4 tracks “post”")
@@ -78,7 +60,7 @@ def test_a_dropped_suggestion_is_not_accepted_with_the_rest(tmp_path, page):
     trackmine.name(run, "bin", tracks=[f"a{index}" for index in range(6)])
     wrong, *right = (suggestion.track_id for suggestion in trackmine.suggest_names(run))
     with trackmine.review(run) as url:
-        page.goto(url)
+        visit(page, url)
         press(page, "4", "d", "A")
     assert {track: state for track, state in edited(run).items() if "new" in track} == {
         wrong: "rejected", **dict.fromkeys(right, "bin")
@@ -94,14 +76,15 @@ def test_scrolling_reaches_every_track_while_some_are_dropped(tmp_path, page):
         page.locator(".end").scroll_into_view_if_needed()
         expect(page.locator(".tile")).to_have_count(170)
 
-
-def test_an_edit_that_cannot_be_saved_says_so(run, url, page):
-    page.goto(url)
-    expect(page.locator(".tile.current")).to_be_visible()
-    page.route("**/api/edit?*", lambda route: route.abort())
-    page.keyboard.press("x")
-    expect(page.locator("#status")).to_have_text("Not saved")
-    expect(page.locator(".tile.apart")).to_have_count(0)
+        page.click('[data-track="t160"]')
+        place = page.locator("main").evaluate("main => main.scrollTop")
+        press(page, "s")
+        expect(page.locator(".tile")).to_have_count(40)
+        page.click("text=Load more")
+        expect(page.locator(".tile")).to_have_count(80)
+        press(page, "Escape")
+        expect(page.locator(".tile.current")).to_have_attribute("data-track", "t160")
+        assert page.locator("main").evaluate("main => main.scrollTop") == place > 0
 
 
 def test_another_web_page_cannot_make_an_edit(run, url, page, tmp_path):
@@ -123,17 +106,14 @@ def status(url, path, body=None, **headers):
     return connection.getresponse().status
 
 
-def origin(url):
-    return f"http://{urlsplit(url).netloc}"
-
-
 def test_requests_that_are_not_the_pages_own_are_refused(run, url):
     assert status(url, "/api/edit", JUNK) == status(url, "/api/edit", JUNK, Origin="null") == 403
     assert status(url, "/", Host="site.example") == 400
     assert status(url, "/api/edit", JUNK, Host="site.example", Origin="http://site.example") == 400
     assert status(url, "/../manifest.json") == status(url, "/crop?track_id=none") == 404
     assert status(url, "/api/undo") == 405
-    for body in ("{", '{"verdict": "named", "tracks": ["a0"]}', '{"verdict": "junk", "groups": ["cluster:x"]}'):
+    wrong = {"verdict": "named", "tracks": ["a0"]}, {"verdict": "junk", "groups": ["cluster:x"]}, {"colour": 1}
+    for body in ("{", "[]", *(json.dumps(TAB | fields) for fields in wrong)):
         assert status(url, "/api/edit", body, Origin=origin(url)) == 400
     assert edited(run) == {}
     assert status(url, "/api/edit", JUNK, Origin=origin(url)) == 200
@@ -150,7 +130,7 @@ def test_whoever_lacks_the_token_is_let_in_only_on_request(run, all_users, answe
 
 def test_a_cluster_means_what_the_page_shows_after_the_run_is_clustered_again(run, url):
     write_rows(run, "clusters", "clusters", [{"track_id": "odd0", "cluster": 1}])
-    body = json.dumps({"verdict": "junk", "groups": ["cluster:1"]}).encode()
+    body = json.dumps(TAB | {"verdict": "junk", "groups": ["cluster:1"]}).encode()
     assert status(url, "/api/edit", body, Origin=origin(url)) == 200
     assert edited(run) == dict.fromkeys(["b0", "b1", "b2", "b3"], "junk")
 

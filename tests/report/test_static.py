@@ -13,11 +13,6 @@ from trackmine.cli.main import main
 HOSTILE = '</script><img src=x onerror="document.title=1"> Mülltonne'
 
 
-@pytest.fixture
-def run(tmp_path):
-    return build_run(tmp_path)
-
-
 def test_a_moved_report_shows_every_page_with_no_network(run, tmp_path, page):
     trackmine.name(run, HOSTILE, cluster=1)
     trackmine.report(run)
@@ -31,7 +26,18 @@ def test_a_moved_report_shows_every_page_with_no_network(run, tmp_path, page):
     frame, box = page.locator("aside .frame").bounding_box(), page.locator("aside .box").bounding_box()
     assert (box["x"] - frame["x"]) / frame["width"] == pytest.approx(50 / 320, abs=0.01)
     expect(page.locator("aside .frame img")).to_have_js_property("naturalWidth", 320)
-    expect(page.locator('[data-track="a1"] img')).to_have_js_property("naturalWidth", 24)
+    expect(page.locator('[data-track="a1"] img')).to_have_js_property("naturalWidth", 160)
+    expect(page.locator("aside figcaption")).to_have_text(["10", "12", "14", "15", "17", "19"])
+    expect(page.locator("aside .measured figcaption")).to_have_text("15")
+    expect(page.locator("aside dl")).to_contain_text("10 to 19: 10 boxes, 1 measured")
+    expect(page.locator("aside dl")).to_contain_text("0:01.0 to 0:01.9")
+    page.click("aside >> text=at 0:01.0")
+    expect(page.locator("video")).to_have_js_property("currentTime", 1)
+    page.go_back()
+    expect(page.locator(".tile.current")).to_have_attribute("data-track", "a1")
+    page.keyboard.press("s")
+    expect(page.locator(".grid .tile")).to_have_count(15)
+    assert {tile.get_attribute("data-track")[0] for tile in page.locator(".tile").all()[:6]} == {"a"}
     for key, selector, count in (("2", ".tile", 2), ("3", ".row", 3), ("4", "canvas", 1), ("6", ".bar", 3)):
         page.keyboard.press(key)
         expect(page.locator(selector)).to_have_count(count)
@@ -71,6 +77,53 @@ def test_the_gallery_needs_no_recording(run, tmp_path, capsys, page):
     assert "There is no video" in capsys.readouterr().err
     page.goto((tmp_path / "run/report/index.html").as_uri())
     expect(page.locator("aside .frame img")).to_have_js_property("naturalWidth", 320)
+    expect(page.locator("aside figure img")).to_have_js_property("naturalHeight", 112)
+
+
+def test_a_report_over_its_budget_links_only_to_what_it_holds(tmp_path, page):
+    things = [Thing(f"t{index}", f"class{index % 6}", frames=range(1)) for index in range(120)]
+    address = f"file://{trackmine.report(build_run(tmp_path, things), max_tracks=100, video_seconds=0)}"
+    page.goto(address + "#statistics")
+    expect(page.locator(".bar")).to_have_count(6)
+    expect(page.locator(".bars a")).to_have_text(["class0", "class1"])
+    for wrong in (
+        "#categories/category%3Aclass5",
+        "#clusters/%E0%A4%A",
+        "#nowhere",
+        "#rare/similar:x",
+        "#map/__proto__",
+    ):
+        page.goto("about:blank")
+        page.goto(address + wrong)
+        expect(page.locator(".notice h2")).to_have_text("Not here")
+
+
+def test_a_click_on_the_map_selects_the_crop_under_it_and_back_keeps_the_zoom(tmp_path, page):
+    things = [Thing(f"t{index}", kind=index % 2, cluster=index % 2, frames=range(1)) for index in range(120)]
+    page.goto(f"file://{trackmine.report(build_run(tmp_path, things), video_seconds=0)}#map")
+    expect(page.locator("aside dl")).to_be_visible()
+    canvas = page.locator("canvas").bounding_box()
+    drawn = """async () => {
+        const frame = () => new Promise(requestAnimationFrame);
+        await frame();
+        await Promise.all(state.view.map.points.map(({ image }) => image?.decode()));
+        await frame().then(frame);
+        return state.view.map.drawn.map(({ point, outline }) => [point.card.track_id, outline]);
+    }"""
+    for index in range(8):
+        *crops, (_, (left, top, side, _)) = page.evaluate(drawn)
+        track, (x, y, _, _) = [crop for crop in crops if max(abs(crop[1][0] - left), abs(crop[1][1] - top)) > side][
+            index
+        ]
+        page.mouse.click(canvas["x"] + x + 4, canvas["y"] + y + 4)  # a corner, where other dots are nearer
+        expect(page.locator("aside code")).to_have_text(track)
+    page.keyboard.press("+")
+    zoomed = page.evaluate(drawn)
+    page.keyboard.press("Enter")
+    expect(page.locator(".grid")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("aside code")).to_have_text(track)
+    assert page.evaluate(drawn) == zoomed
 
 
 def test_each_page_of_an_empty_run_says_so(tmp_path, page):

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from trackmine.geometry.boxes import Boxes
 
 GOLDEN_ANGLE = 137.5  # degrees of hue between one cluster and the next, which keeps any run of them far apart
-SHORT_ID = 6  # characters of a track's id on its box
+SHORT_ID = 7  # characters of a track's id on its box
 _HUES = {"car": 200, "person": 345, "bicycle": 52, "truck": 270, "bus": 22, "motorcycle": 160}  # often seen together
 _TAG_HEIGHT = 14
 

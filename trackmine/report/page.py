@@ -11,17 +11,20 @@ from trackmine.store.run import Run
 from trackmine.store.status import mining_statistics
 
 LISTED_SEQUENCES = 200
-_SCRIPTS = ("dom", "source", "tiles", "groups", "map", "facts", "inspector", "editing", "keys", "app")
+_SCRIPTS = (
+    *("dom", "source", "tiles", "groups", "map", "facts", "player", "inspector"),
+    *("saving", "editing", "frames", "correcting", "check", "keys", "app"),
+)
 _STYLES = ("layout", "tiles")
 
 
-def render_page(content: Json) -> bytes:
+def render_page(content: Json) -> str:
     """Render the page. Its policy lets nothing run but its own script, and nothing be fetched from elsewhere."""
     script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = Environment(loader=PackageLoader("trackmine.report", "web"), autoescape=True).get_template("page.html")
     style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
-    return template.render(content=content, script=script, digest=digest, style=style).encode()
+    return template.render(content=content, script=script, digest=digest, style=style)
 
 
 def run_facts(run: Run) -> Json:

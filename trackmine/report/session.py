@@ -1,166 +1,198 @@
-"""What the page of `review` can ask for, and the edits that it can make."""
+"""What the page of `review` can look at."""
 
+import base64
 import threading
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import cached_property, wraps
+from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import Field
 
-from trackmine.discovery.search import TrackIndex
-from trackmine.report.arrangement import map_places
-from trackmine.report.catalogue import Catalogue, Json, feature_tracks
-from trackmine.report.drawing import hue
+from trackmine.discovery.text_search import TextSearch
+from trackmine.errors import TrackmineError
+from trackmine.report.arrangement import map_places, wanted_embeddings
+from trackmine.report.catalogue import Json, feature_tracks
+from trackmine.report.drawing import SHORT_ID, hue
+from trackmine.report.footage import boxes_on_frame
+from trackmine.report.live_run import LiveRun
 from trackmine.report.page import render_page, run_facts
 from trackmine.report.server import Handlers
-from trackmine.report.static import saved_video
-from trackmine.report.suggestions import Suggestion, find_suggestions
-from trackmine.report.thumbnails import CropShelf, placements
-from trackmine.store.embeddings import read_run_embeddings
-from trackmine.store.history import undo
-from trackmine.store.names import Decision, Verdict, record_with
-from trackmine.store.picking import tracks_of_cluster
-from trackmine.store.run import Run
+from trackmine.report.static import FOLDER, VIDEO, saved_video
+from trackmine.report.suggestions import find_suggestions
+from trackmine.report.track_pictures import TileCache, Trajectory, filmstrips, read_trajectories
 
-SIMILAR_TRACKS = 120
 MAP_TRACKS = 3000
-
-
-class EditRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    verdict: Verdict
-    name: str | None = None
-    tracks: list[str] = []
-    groups: list[str] = []
-
-    @model_validator(mode="after")
-    def _name_fits(self) -> "EditRequest":
-        if self.verdict != "rejected" and (self.verdict == "named") == (self.name is None):
-            raise ValueError("`named` needs a name, and `junk` and `cleared` take none")
-        return self
+MAX_PAGE = 1000  # tracks
 
 
 class Session:
-    """Its methods share one connection, so they are called one at a time."""
+    """Answers from any thread. What is slow runs outside the run's lock, so that edits need not wait for it."""
 
-    def __init__(self, run: Run, catalogue: Catalogue) -> None:
-        self._run, self._catalogue, self._connection = run, catalogue, catalogue.connection
-        self._suggestions: list[Suggestion] = []
+    def __init__(self, live: LiveRun, scratch: Path) -> None:
+        self._live, self._scratch = live, scratch
+        self._tiles = TileCache(live.connection)
+        self._text_search = TextSearch(live.run, self._report_search)
+        self._search_lock, self._closed = threading.Lock(), False
+        self.search_progress: str | None = None
 
-    def handlers(self, shelf: CropShelf) -> Handlers:
-        lock = threading.Lock()
-
-        def locked(handler: Callable[..., Any]) -> Callable[..., Any]:
-            @wraps(handler)
-            def call(*arguments: Any, **fields: Any) -> Any:
-                with lock:
-                    return handler(*arguments, **fields)
-
-            return call
-
-        handlers: Handlers = {
+    def handlers(self) -> Handlers:
+        return {
             "GET /": self.page,
-            "GET /crop": shelf.crop,
-            "GET /frame": self.thumbnail,
-            "GET /moment": self.moment,
-            "GET /tracks.webm": lambda: Path((self._run.root / "report/tracks.webm").path),
-            "GET /api/group": self.group,
+            "GET /crop": self.crop,
+            "GET /picture": self._live.footage.picture,
+            "GET /thumbnail": self._live.footage.thumbnail,
+            f"GET /{VIDEO}": self.video,
+            "POST /api/group": self.group,
+            "POST /api/cards": self.cards,
             "GET /api/detail": self.detail,
+            "GET /api/filmstrip": self.filmstrip,
+            "GET /api/frame": self.frame,
             "GET /api/suggested": self.suggested,
             "GET /api/map": self.map,
-            "POST /api/cards": self.cards,
-            "POST /api/edit": lambda **fields: self.edit(EditRequest(**fields)),
-            "POST /api/undo": self.undo,
         }
-        return {name: locked(handler) for name, handler in handlers.items()}
+
+    def close(self) -> None:
+        """End a search that is under way."""
+        self._closed = True
 
     def page(self) -> str:
-        content = {"live": True, "pages": self._pages(), "video": saved_video(self._run)}
-        return render_page(content | self._facts).decode()
+        live = self._live
+        with live.lock:
+            live.catch_up()
+            content = {"live": True, "revision": live.revision, "pages": live.pages(), "progress": {}}
+        return render_page(content | self._facts | {"video": saved_video(live.run)})
 
-    def group(self, key: str, offset: int, limit: int) -> list[Json]:
-        return self._catalogue.cards(self._members(key, offset, limit))
+    def crop(self, track_id: str) -> bytes:
+        return self._tiles.tile(track_id, self._live.version_of(track_id))
+
+    def video(self) -> Path:
+        video = self._live.run.root / FOLDER / VIDEO
+        if not video.exists():
+            raise LookupError(video)
+        if video.is_local:
+            return Path(video.path)
+        if not (copy := self._scratch / f"{video.filesystem.checksum(video.path)}.webm").exists():
+            video.download(copy)
+        return copy
+
+    def group(
+        self, key: str, limit: Annotated[int, Field(ge=1, le=MAX_PAGE)], skip: tuple[str, ...] = (), last: bool = False
+    ) -> list[Json]:
+        """Give a group's next cards. Those of similar tracks and of a search have their distance as `measure`."""
+        kind, _, value = key.partition(":")
+        if kind not in ("similar", "search"):
+            with self._live.lock:
+                return self.cards(self._live.catalogue.members(key, limit, skip, last))
+        ranked = dict((self._similar if kind == "similar" else self._search)(value, len(skip) + limit))
+        shown = set(skip)
+        cards = self.cards([track for track in ranked if track not in shown][:limit])
+        return [card | {"measure": round(ranked[card["track_id"]], 3)} for card in cards]
 
     def cards(self, track_ids: list[str]) -> list[Json]:
-        return self._catalogue.cards(track_ids)
+        with self._live.lock:
+            cards = self._live.cards(track_ids)
+        self._tiles.expect([(card["track_id"], card["version"]) for card in cards])
+        return cards
+
+    def detail(self, track_id: str) -> Json:
+        return self._trajectory(track_id).describe()
+
+    def filmstrip(self, track_id: str) -> Json:
+        with self._live.connection.cursor() as cursor:
+            strip = dict(filmstrips(cursor, self._live.footage, {track_id: self._trajectory(track_id)}))[track_id]
+        return {"frames": strip.frames, "picture": f"data:image/jpeg;base64,{base64.b64encode(strip.jpeg).decode()}"}
+
+    def frame(
+        self,
+        sequence: str | None = None,
+        frame: int = 0,
+        category: str | None = None,
+        step: int = 0,
+        jump: int = 0,
+        track: str = "",
+    ) -> Json:
+        """Describe a frame and its boxes: `step` frames on, or at the category's next or previous track for `jump`.
+
+        With no sequence, it is the frame of the category's first track.
+        """
+        with self._live.lock:
+            sequences = [name for (name,) in self._live.connection.sql("SELECT sequence FROM sequences").fetchall()]
+            found = None
+            if jump or sequence is None:
+                found = self._live.catalogue.track_beside((sequence or "", frame, track), category, jump >= 0)
+                if jump and not found:
+                    raise TrackmineError(f"This is the {'last' if jump > 0 else 'first'} track.")
+            sequence, frame, chosen = found or (sequence or min(sequences), frame, None)
+            index = self._live.footage.index(sequence)
+            row = max(0, min(index.nearest_row(frame) + step, len(index.numbers) - 1))
+            boxes = boxes_on_frame(self._live.connection, sequence, int(index.numbers[row]))
+            cards = self._live.cards(list(boxes))
+        width, height = index.sizes[row].tolist()
+        return {
+            "sequences": sorted(sequences),
+            "sequence": sequence,
+            "frame": int(index.numbers[row]),
+            "first": int(index.numbers[0]),
+            "last": int(index.numbers[-1]),
+            "time": index.times[row],
+            "aspect": width / height,
+            "track": chosen if jump else None,
+            "boxes": [
+                {"card": card, "box": (boxes[card["track_id"]] / (width, height, width, height)).tolist()}
+                for card in cards
+            ],
+        }
 
     def suggested(self) -> list[Json]:
-        """A group for each suggested name. They stay as they are until this is asked again."""
-        self._suggestions = find_suggestions(self._run)
+        """Give a group for each suggested name. It lists its tracks, so that each tab keeps what it was offered."""
+        offered = defaultdict(list)
+        for suggestion in find_suggestions(self._live.run):
+            offered[suggestion.name].append(suggestion.track_id)
         return [
-            {"key": f"suggested:{name}", "title": name, "size": size, "hue": hue(name, None)}
-            for name, size in Counter(suggestion.name for suggestion in self._suggestions).most_common()
+            {"key": f"suggested:{name}", "title": name, "size": len(tracks), "tracks": tracks, "hue": hue(name)}
+            for name, tracks in sorted(offered.items(), key=lambda item: -len(item[1]))
         ]
 
     def map(self) -> Json:
-        places = self._places
-        return {"places": places, "cards": self._catalogue.cards(list(places))}
+        with self._live.lock:
+            cards = self._live.cards(list(places := self._places))
+        return {"places": {card["track_id"]: places[card["track_id"]] for card in cards}, "cards": cards}
 
-    def detail(self, track_id: str) -> Json:
-        """Where a track lies in its frame, and the frames of its other stored crops."""
-        [card] = self._catalogue.cards([track_id])
-        frames = self._connection.execute(
-            "SELECT frame FROM crops WHERE sequence = ? AND track_id = ? ORDER BY frame", [card["sequence"], track_id]
-        ).fetchall()
-        return placements(self._connection).get(track_id, {}) | {"moments": [frame for (frame,) in frames]}
+    def _trajectory(self, track_id: str) -> Trajectory:
+        with self._live.lock:
+            cards = self._live.catalogue.cards([track_id])
+            return read_trajectories(self._live.connection, cards)[track_id]
 
-    def moment(self, sequence: str, track_id: str, frame: int) -> bytes:
-        sql = "SELECT crop FROM crops WHERE sequence = ? AND track_id = ? AND frame = ?"
-        return self._connection.execute(sql, [sequence, track_id, frame]).fetchall()[0][0]
+    def _similar(self, track_id: str, count: int) -> list[tuple[str, float]]:
+        with self._live.lock:
+            return self._live.similar(track_id, count)
 
-    def thumbnail(self, sequence: str, frame: int) -> bytes:
-        sql = "SELECT thumbnail FROM keyframes WHERE sequence = ? AND frame = ? AND thumbnail IS NOT NULL"
-        return self._connection.execute(sql, [sequence, frame]).fetchall()[0][0]
+    def _search(self, text: str, count: int) -> list[tuple[str, float]]:
+        """The start of an id, as the video shows it, finds that track."""
+        if len(text) >= SHORT_ID:
+            with self._live.lock:
+                sql = "SELECT track_id, 0.0::DOUBLE FROM cards WHERE starts_with(track_id, ?) ORDER BY 1 LIMIT ?"
+                if found := self._live.connection.execute(sql, [text, count]).fetchall():
+                    return found
+        with self._search_lock:
+            self.search_progress = "Searching…"
+            try:
+                return [(track, 1 - match) for track, match in self._text_search.find(text, count)]
+            finally:
+                self.search_progress = None
 
-    def edit(self, request: EditRequest) -> Json:
-        self._run.refresh(self._connection)  # the shell may have made edits meanwhile
-        tracks = set(request.tracks)
-        for key in request.groups:
-            kind, _, value = key.partition(":")
-            if kind == "cluster":
-                tracks.update(tracks_of_cluster(self._connection, int(value), whole=request.verdict == "cleared"))
-            elif kind == "suggested":
-                self._catalogue.refresh()
-                tracks.update(card["track_id"] for card in self.cards(self._members(key)) if not card["verdict"])
-            else:
-                tracks.update(self._members(key))
-        decisions = (Decision(track, request.verdict, request.name) for track in tracks)
-        edit = record_with(self._connection, self._run, decisions)
-        return asdict(edit) | {"pages": self._pages()}
-
-    def undo(self) -> Json:
-        return asdict(undo(self._run)) | {"pages": self._pages()}
-
-    def _pages(self) -> dict[str, list[Json]]:
-        self._run.refresh(self._connection)
-        self._catalogue.refresh()
-        return self._catalogue.groups()
-
-    def _members(self, key: str, offset: int = 0, limit: int | None = None) -> list[str]:
-        kind, _, value = key.partition(":")
-        if kind == "similar":
-            found = [value, *(track for track, _ in self._index.near_track(value, SIMILAR_TRACKS - 1))]
-        elif kind == "suggested":
-            found = [suggestion.track_id for suggestion in self._suggestions if suggestion.name == value]
-        else:
-            return self._catalogue.members(key, offset, limit)
-        return found[offset:][:limit]
+    def _report_search(self, stage: str, done: float, total: int) -> None:
+        if self._closed:
+            raise TrackmineError("the review has ended")
+        self.search_progress = f"{stage} {done / max(total, 1):.0%}"
 
     @cached_property
     def _facts(self) -> Json:
-        return run_facts(self._run)
+        return run_facts(self._live.run)
 
     @cached_property
     def _places(self) -> dict[str, tuple[float, float]]:
-        featured = feature_tracks(self._catalogue, self._catalogue.groups(), MAP_TRACKS)
-        self._catalogue.want(list({track for own in featured.values() for track in own}))
-        return map_places(self._connection)
-
-    @cached_property
-    def _index(self) -> TrackIndex:
-        tracks = read_run_embeddings(self._run)
-        return TrackIndex(tracks.columns["track_id"].to_pylist(), tracks.embeddings)
+        featured = feature_tracks(self._live.catalogue, self._live.pages(), MAP_TRACKS)
+        self._live.catalogue.want([track for own in featured.values() for track in own])
+        return map_places(wanted_embeddings(self._live.connection))

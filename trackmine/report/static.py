@@ -2,18 +2,23 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import islice
 
 from trackmine.errors import TrackmineError
-from trackmine.report.arrangement import map_places
+from trackmine.report.arrangement import map_places, nearest_tracks, wanted_embeddings
 from trackmine.report.catalogue import Catalogue, Json, feature_tracks
 from trackmine.report.clips import choose_clips, write_clips
+from trackmine.report.footage import Footage
 from trackmine.report.page import render_page, run_facts
-from trackmine.report.thumbnails import crops, placements, thumbnails
+from trackmine.report.track_pictures import Trajectory, filmstrips, read_trajectories, thumbnails, tiles
 from trackmine.schemas.settings.report import ReportSettings
-from trackmine.store.owned_folder import OwnedFolder
+from trackmine.store.embeddings import read_run_embeddings
+from trackmine.store.ownership import OwnedFolder
 from trackmine.store.run import Run
 
 FOLDER = "report"
@@ -21,38 +26,76 @@ PAGE = "index.html"
 VIDEO = "tracks.webm"
 CHAPTERS = "tracks.json"
 
+FILMED_FRAMES = 4000  # the most that are decoded for filmstrips
 _WRITERS = 16  # small files, whose cost is the wait for the disk or the network
 
 
 def write_report(run: Run, settings: ReportSettings) -> str | None:
     """Write the pictures, then the page, then remove the old page's pictures. Give what kept it from a new video."""
     folder = OwnedFolder(run.root / FOLDER)
-    with run.connect() as connection:
+    with run.connect(pinned=True) as connection:
         catalogue = Catalogue(connection)
+        if catalogue.marks():
+            catalogue.refine(read_run_embeddings(run))
         pages = catalogue.groups()
         members = feature_tracks(catalogue, pages, settings.max_tracks)
-        cards = {card["track_id"]: card for card in catalogue.cards([t for own in members.values() for t in own])}
-        for track, placement in placements(connection).items():
-            cards[track] |= placement
-        for card in cards.values():
-            card["crop"] = _picture_path("crops", card["track_id"])
+        featured = sorted({track for own in members.values() for track in own})
+        cards = {card["track_id"]: card for card in catalogue.cards(featured)}
+        trajectories = read_trajectories(connection, list(cards.values()))
+        embedded = wanted_embeddings(connection)
+        near, places = nearest_tracks(embedded), {track: place for place, track in enumerate(featured)}
+        for track, card in cards.items():
+            card["crop"] = _picture_path("crops", track)
             card["picture"] = _picture_path("frames", card["sequence"], card["frame"])
+            card["detail"] = trajectories[track].describe(card["frame"]) if track in trajectories else None
+            card["similar"] = [(places[other], distance) for other, distance in near.get(track, ())]
         paths = {PAGE, *(card[kind] for card in cards.values() for kind in ("crop", "picture"))}
+        paths.update(_picture_path("filmstrips", track) for track in featured)
         folder.claim([*paths, VIDEO, CHAPTERS])
-        _write_pictures(run, ((cards[track]["crop"], crop) for track, crop in crops(connection, "wanted")))
-        _write_pictures(run, ((_picture_path("frames", *key), jpeg) for *key, jpeg in thumbnails(connection)))
-        content = {"live": False, "pages": pages, "members": members, "cards": cards, "map": map_places(connection)}
-        video = _video(run, catalogue, settings.video_seconds)
-    (folder.root / PAGE).write_bytes(render_page(content | run_facts(run) | {"video": video}), run.staging)
+        _write_pictures(run, ((cards[track]["crop"], tile) for track, tile in tiles(connection, featured)))
+        _write_pictures(run, _frames(run, catalogue, cards))
+        _write_pictures(run, _filmstrips(run, catalogue, cards, trajectories))
+        content = {"live": False, "pages": pages, "members": members, "cards": cards, "ids": featured}
+        content |= {"map": map_places(embedded), "video": (video := _video(run, catalogue, settings.video_seconds))}
+    (folder.root / PAGE).write_bytes(render_page(content | run_facts(run)).encode(), run.staging)
     folder.keep_only(paths | ({VIDEO, CHAPTERS} if "url" in video else set()))
     return video.get("note")
 
 
 def saved_video(run: Run) -> Json:
-    """The video of the last report, if it has one."""
-    if not (chapters := run.root / FOLDER / CHAPTERS).exists():
+    """Describe the video of the last report, if it has one. One that does not say when it was `made` shows clusters."""
+    if not (file := run.root / FOLDER / CHAPTERS).exists():
         return {}
-    return {"url": VIDEO, "chapters": json.loads(chapters.read_bytes())}
+    saved = json.loads(file.read_bytes())
+    return {"url": VIDEO} | (saved if isinstance(saved, dict) else {"chapters": saved})
+
+
+def _frames(run: Run, catalogue: Catalogue, cards: dict[str, Json]) -> Iterator[tuple[str, bytes]]:
+    """The run keeps a thumbnail of each mined track's frame. A drawn or corrected one's comes from the recording."""
+    lacking = {(card["sequence"], card["frame"]) for card in cards.values()}
+    for sequence, frame, jpeg in thumbnails(catalogue.connection):
+        lacking.discard((sequence, frame))
+        yield _picture_path("frames", sequence, frame), jpeg
+    footage = Footage(run, catalogue.connection)
+    for place in sorted(lacking):
+        with suppress(TrackmineError):
+            yield _picture_path("frames", *place), footage.picture(*place)
+
+
+def _filmstrips(
+    run: Run, catalogue: Catalogue, cards: dict[str, Json], trajectories: dict[str, Trajectory]
+) -> Iterator[tuple[str, bytes]]:
+    """Sequences with the most tracks are decoded, up to a budget. It notes each strip on its card."""
+    sql = "SELECT sequence, frame_count FROM sequences"
+    lengths, spent, chosen = dict(catalogue.connection.sql(sql).fetchall()), 0, set()
+    for sequence, _ in Counter(card["sequence"] for card in cards.values()).most_common():
+        if spent + lengths[sequence] <= FILMED_FRAMES:
+            spent += lengths[sequence]
+            chosen.add(sequence)
+    filmed = {track: trajectory for track, trajectory in trajectories.items() if trajectory.sequence in chosen}
+    for track, strip in filmstrips(catalogue.connection, Footage(run, catalogue.connection), filmed, list(cards)):
+        cards[track]["filmstrip"] = {"frames": strip.frames, "picture": _picture_path("filmstrips", track)}
+        yield cards[track]["filmstrip"]["picture"], strip.jpeg
 
 
 def _video(run: Run, catalogue: Catalogue, seconds: float) -> Json:
@@ -66,7 +109,8 @@ def _video(run: Run, catalogue: Catalogue, seconds: float) -> Json:
         earlier = saved_video(run)
         outcome = "This video is from an earlier report" if "url" in earlier else "There is no video"
         return earlier | {"note": f"{outcome}: {error}"}
-    (run.root / FOLDER / CHAPTERS).write_bytes(json.dumps(chapters).encode(), run.staging)
+    saved = {"chapters": chapters, "made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
+    (run.root / FOLDER / CHAPTERS).write_bytes(json.dumps(saved).encode(), run.staging)
     return saved_video(run)
 
 

@@ -12,6 +12,7 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.report.drawing import draw_boxes
 from trackmine.sources.source import Frame, Size
+from trackmine.store.ownership import require_signed
 
 MAX_RATE = 30  # frames a second
 _TICK = Fraction(1, 1000)
@@ -61,8 +62,7 @@ def detection_video(file: Location) -> Iterator[Callable[[Frame, Detections], No
     """Write an MP4 through a function that adds a frame. Recordings follow one another, in the first frame's shape."""
     if not file.name.casefold().endswith(".mp4"):
         raise TrackmineError(f"--video writes MP4, so end {file.name!r} with .mp4")
-    if file.exists() and not _is_ours(file):
-        raise TrackmineError(f"{file} is in the way, and `detect` did not write it; move it or choose another --video")
+    require_signed(file, _MARK, "--video")
     with file.staged() as path, av.open(str(path), "w", format="mp4") as container:
         container.metadata["comment"] = _MARK
         encoder: Encoder | None = None
@@ -80,11 +80,3 @@ def detection_video(file: Location) -> Iterator[Callable[[Frame, Detections], No
 
         yield add
         (encoder or Encoder(container, (2, 2))).flush()
-
-
-def _is_ours(file: Location) -> bool:
-    try:
-        with file.open() as stream, av.open(stream, "r") as container:
-            return container.metadata.get("comment") == _MARK
-    except (OSError, av.FFmpegError):
-        return False

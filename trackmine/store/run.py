@@ -70,6 +70,12 @@ class Run:
     def staging(self) -> Location:
         return self.work / "staging"
 
+    def _repr_html_(self) -> str:
+        """Show the run's categories and clusters as pictures in a notebook."""
+        import trackmine
+
+        return trackmine.show(self)._repr_html_()
+
     def log(self, table: str) -> EditLog:
         """Give the log that holds `names` or `corrections`."""
         return EditLog(self.root / table, self.work / f"{table}.parquet", self.staging)

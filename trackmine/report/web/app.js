@@ -1,69 +1,79 @@
-// The pages, and moving between them. The address ends in #page, or #page/group.
+// The pages, and moving between them. The address ends in #page, #page/group or #page?query.
+
+const KEPT_VIEWS = 10;
 
 const total = (groups) => groups.reduce((sum, group) => sum + group.size, 0);
-const lead = (text) => element("p.lead", {}, text);
 
-/** The row that the cursor was last on, by page. */
-const lastRows = new Map();
+/** The latest views by address, with their elements, so that going back finds each as it was left. */
+const visited = new Map();
 
 const TABS = [
   {
     page: "clusters",
     title: "Clusters",
-    count: () => content.pages.clusters.filter(isCluster).length,
+    count: clusterCount,
     make: clustersPage,
   },
-  { page: "rare", title: "Rare finds", count: () => total(content.pages.rare), make: rarePage },
+  { page: "rare", title: "Rare finds", count: () => figure(total(content.pages.rare)), make: rarePage },
   {
     page: "categories",
     title: "Categories",
-    count: () => content.pages.categories.filter(isOneKind).length,
+    count: () => figure(content.pages.categories.filter(isOneKind).length),
     make: categoriesPage,
   },
   live && { page: "suggested", title: "Suggested", make: suggestedPage },
   { page: "map", title: "Map", make: mapPage },
   { page: "video", title: "Video", make: videoPage },
   { page: "statistics", title: "Statistics", make: statisticsPage },
+  live && { page: "frames", title: "Frames", make: framesPage },
+  live && { page: "check", title: "Check", make: checkPage },
 ].filter(Boolean);
 
-function listing(page, text, empty) {
-  const groups = content.pages[page];
-  return groups.length ? rowsPage(groups, lead(text), lastRows.get(page) ?? 0) : empty;
+/** A cluster is done once most of its tracks have a verdict. */
+function clusterCount() {
+  const clusters = content.pages.clusters.filter(isCluster);
+  const done = clusters.filter((group) => group.open * 2 < group.size).length;
+  return live && done ? `${figure(done)}/${figure(clusters.length)}` : figure(clusters.length);
 }
 
-function clustersPage() {
+function listing(view, text, empty) {
+  view.rebuilds = true;
+  return content.pages[view.page].length ? rowsPage(view, text) : empty;
+}
+
+function clustersPage(view) {
   const text = content.pages.clusters.some(isCluster)
     ? "Unknown objects that look alike. The clusters most worth a look come first, and so do their most typical tracks."
     : "There are no clusters: run trackmine cluster, or mine more video. These are the unknown tracks.";
-  return listing("clusters", text, notice("No unknown tracks", "Whatever this run found is under Categories."));
+  return listing(view, text, notice("No unknown tracks", "Whatever this run found is under Categories."));
 }
 
-function categoriesPage() {
+function categoriesPage(view) {
   const empty = notice("No categories yet", "The oracle recognised nothing here, and no track has a name.");
-  return listing("categories", "The names that you gave, then the oracle's classes. An export holds these.", empty);
+  return listing(view, "The names that you gave, then the oracle's classes. An export holds these.", empty);
 }
 
-function rarePage() {
+function rarePage(view) {
   const [group] = content.pages.rare;
   if (!group) return notice("No rare finds", "trackmine cluster lists the tracks that are unlike the others here.");
   return gridPage(
+    view,
     group,
-    lead("Kinds too scarce to form a cluster, by novelty and track quality. +2 stands for two repeats."),
+    "Kinds too scarce to form a cluster, by novelty and track quality. +2 opens two repeats.",
   );
 }
 
-async function suggestedPage() {
+/** This tab keeps the tracks that it was offered, so that accepting them all accepts exactly those. */
+async function loadSuggestions() {
   await saving.queue;
-  setPages({ suggested: await ask("api/suggested") });
-  const empty = notice(
-    "No suggestions",
-    "Once you have named some tracks, unknown tracks that look like them are listed here.",
-  );
-  return listing(
-    "suggested",
-    "Unknown tracks that look like ones you named. Drop the wrong ones, then accept the rest.",
-    empty,
-  );
+  setPages({ suggested: await ask("suggested") });
+}
+
+async function suggestedPage(view) {
+  await loadSuggestions();
+  const text = "Unknown tracks that look like ones you named. Drop the wrong ones, then accept the rest.";
+  const empty = "Once you have named some tracks, unknown tracks that look like them are listed here.";
+  return listing(view, text, notice("No suggestions", empty));
 }
 
 async function mapPage(view) {
@@ -74,65 +84,122 @@ async function mapPage(view) {
   return element("div.mapped", {}, lead(text), view.map.canvas);
 }
 
-async function groupPage({ page, key }) {
-  const back = button("Back", "Esc", () => go(page));
-  if (key.startsWith("similar:")) {
-    const size = (await source.members(key, 0, GRID_AT_ONCE)).length;
-    const text = "Nearest first. Shift-click the last one that matches, then press n to name them all.";
-    return gridPage({ key, title: "Similar tracks", size, hue: null }, lead(text), back);
+async function groupPage(view) {
+  const [{ key }, back] = [view, button("Back", "Esc", goBack)];
+  const [kind, value] = key.split(/:(.*)/s);
+  const advice = live ? " Shift-click the last one that matches, then press n to name them all." : "";
+  if (kind === "similar")
+    return rankedPage({ key, title: "Similar tracks" }, `Nearest first, with distances.${advice}`, back);
+  if (kind === "search" && live) {
+    return rankedPage({ key, title: `“${value}”` }, `Nearest first, with distances from the words.${advice}`, back);
   }
-  const group = findGroup(key);
-  if (!group || !source.reach(group)) return notice("Not here", "That group is gone, or is not in this report.");
-  return gridPage(group, null, back);
+  if (kind === "repeats") {
+    return gridPage(view, { key, title: "A rare find and its repeats", hue: null, unlisted: true }, null, back);
+  }
+  if (kind === "suggested" && live && !findGroup(key)) await loadSuggestions();
+  const text =
+    kind === "findings" && "The least certain first, with scores. Press a to accept one, and d to reject it.";
+  return findGroup(key) && gridPage(view, findGroup(key), text, back);
 }
 
-function go(target) {
-  history.pushState(null, "", `#${target}`);
-  return render();
+function showSimilar() {
+  go(groupAddress(state.view.page, `similar:${state.card.track_id}`));
 }
 
-async function render() {
-  const [name, key] = location.hash.slice(1).split("/").map(decodeURIComponent);
-  const tab = TABS.find(({ page }) => page === name) ?? (content.pages.clusters.length ? TABS[0] : TABS[2]);
-  const row = currentRow();
-  if (row) lastRows.set(state.view.page, [...row.parentNode.children].indexOf(row));
-  const view = { page: tab.page, key };
+/** `history.state` counts the steps taken within this page, so that Esc never leaves it. */
+function go(target, replace = false) {
+  const depth = history.state?.depth ?? 0;
+  if (replace || location.hash === `#${target}`) history.replaceState({ depth }, "", `#${target}`);
+  else history.pushState({ depth: depth + 1 }, "", `#${target}`);
+  return render(true);
+}
+
+function goBack() {
+  byId("main").ariaBusy = true;
+  if (history.state?.depth) history.back();
+  else go(state.view.editor ? (state.view.confirm ? "check" : "") : state.view.page, true);
+}
+
+/** Changes the address of the open view without loading it again. Browsers limit how often that may be done. */
+function readdress(view, target) {
+  clearTimeout(readdress.timer);
+  readdress.timer = setTimeout(() => state.view === view && history.replaceState(history.state, "", `#${target}`), 150);
+}
+
+function parseAddress(hash) {
+  const [path, search] = hash.slice(1).split(/\?(.*)/s);
+  const [name, key] = path.split(/\/(.*)/s);
+  const view = { hash, page: name || (content.pages.clusters.length ? "clusters" : "categories") };
+  view.query = Object.fromEntries(new URLSearchParams(search));
+  view.key = key && new URLSearchParams(`key=${key}`).get("key"); // unlike decodeURIComponent, it takes any text
+  return view;
+}
+
+async function makePage(view) {
+  const opened = TABS.find(({ page }) => page === view.page);
+  try {
+    const page = opened && (await (view.key ? groupPage(view) : opened.make(view)));
+    const cause = live ? "This run has no such page or group now." : "This report has no such page or group.";
+    return page || notice("Not here", cause);
+  } catch (error) {
+    return notice("This page could not be loaded", error.message);
+  }
+}
+
+function leave() {
+  const { view, tile } = state;
+  if (!view?.node || !(tile || view.map)) return;
+  visited.delete(view.hash);
+  visited.set(view.hash, Object.assign(view, { tile, scroll: byId("main").scrollTop }));
+  if (visited.size > KEPT_VIEWS) visited.delete(visited.keys().next().value);
+}
+
+/** Going back or forward restores a view. A `fresh` one is built anew, except that the map keeps its zoom. */
+async function render(fresh = false) {
+  leave();
+  const kept = visited.get(location.hash);
+  const view = kept && (!fresh || kept.map) ? kept : parseAddress(location.hash);
   Object.assign(state, { view, tile: null, group: null, card: null });
   state.selected.clear();
   const main = Object.assign(byId("main"), { ariaBusy: true });
   paintChrome();
-  const page = await Promise.resolve(key ? groupPage(view) : tab.make(view)).catch(({ message }) =>
-    notice("This page could not be loaded", message),
-  );
+  const { revision } = content;
+  view.node ??= await makePage(view);
   if (state.view !== view) return;
-  Object.assign(fill(main, page), { ariaBusy: false, scrollTop: 0 }).focus();
-  const rows = main.querySelectorAll(".row");
-  const start = rows[Math.min(lastRows.get(view.page) ?? 0, rows.length - 1)] ?? main;
-  if (view.map) view.map.choose(view.map.points[0]);
-  else if (start.querySelector(".tile")) moveTo(start.querySelector(".tile"));
+  fill(main, view.node).focus();
+  if (view.map) view.map.choose(view.map.current);
+  else if (view.editor) view.editor.paint();
+  else if (main.querySelector(".tile")) moveTo(view.tile ?? sameTile(kept?.tile) ?? main.querySelector(".tile"));
   else inspect(null);
+  if (view === kept || !state.tile) main.scrollTop = view.scroll ?? 0;
+  if (live && (view === kept || revision !== content.revision)) await syncView().then(repaint, () => {});
+  if (live) paintProgress();
+  if (state.view === view) main.ariaBusy = false;
 }
+
+const sameTile = (old) => old && allTiles().find(({ card, group }) => card === old.card && group.key === old.group.key);
 
 function paintChrome() {
   const tabs = TABS.map(({ page, title, count }) => {
     const properties = { href: `#${page}`, ariaCurrent: page === state.view.page ? "page" : null };
-    return element("a", properties, title, count && element("span.count", {}, figure(count())));
+    return element("a", properties, title, count && element("span.count", {}, count()));
   });
   fill(byId("tabs"), tabs);
   if (!live) return fill(byId("tools"), "To name these, run ", element("code", {}, "trackmine review"));
-  const clusters = content.pages.clusters.filter(isCluster);
-  const done = clusters.filter((group) => group.open * 2 < group.size).length;
-  const [kind, text] = saving.pending
-    ? ["busy", "Saving…"]
-    : saving.failed
-      ? ["error", "Not saved"]
+  const settled = saving.lost.length
+    ? ["error", "Not saved"]
+    : saving.fault
+      ? ["error", "No answer"]
       : ["saved", "Saved"];
+  const [kind, text] = saving.pending.length && !saving.lost.length ? ["busy", saving.pending[0]] : settled;
   fill(
     byId("tools"),
-    clusters.length > 0 && element("span.progress", {}, `${figure(done)} of ${figure(clusters.length)} done`),
-    element(`span.status.${kind}`, { id: "status" }, text),
+    byId("working") ?? element("a", { id: "working", href: "#check" }),
+    element(`span.status.${kind}`, { id: "status", title: saving.fault ?? "" }, text),
     button("Undo", "u", undo),
+    own.undone.length > 0 && button("Redo", "U", redo),
   );
+  paintLost();
 }
 
 function repaint() {
@@ -144,6 +211,22 @@ function repaint() {
   paintChrome();
 }
 
-addEventListener("popstate", render);
-addEventListener("unhandledrejection", ({ reason }) => toast(reason.message, true));
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  go(link.hash.slice(1));
+});
+addEventListener("popstate", () => render());
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  toast(event.reason.message, true);
+});
+if (live) {
+  byId("search").onsubmit = (event) => {
+    event.preventDefault();
+    go(groupAddress(state.view.page, `search:${event.target[0].value.trim()}`));
+  };
+  keepFollowing();
+}
 render();

@@ -21,11 +21,46 @@ const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const dot = (hue) => element("span.dot", { style: `background: ${colour(hue)}` });
 const notice = (title, text) => element("div.notice", {}, element("h2", {}, title), element("p", {}, text));
+const lead = (...text) => element("p.lead", {}, ...text);
+const panel = (title, ...children) => element("section.panel", {}, element("h2", {}, title), ...children);
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 function clock(seconds) {
   const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
   const two = (value) => String(value).padStart(2, "0");
   return hours ? `${hours}:${two(minutes)}:${two(rest)}` : `${minutes}:${two(rest)}`;
+}
+
+function fineClock(seconds) {
+  const tenths = Math.round(seconds * 10);
+  return `${clock(tenths / 10)}.${tenths % 10}`;
+}
+
+/** The cells from the third column on are numbers. */
+function table(columns, rows) {
+  const cell = (tag) => (text, index) => element(tag, { className: index > 1 ? "number" : "" }, text);
+  const lines = rows.map((row) => element("tr", {}, row.map(cell("td"))));
+  return element("div.table", {}, element("table", {}, element("tr", {}, columns.map(cell("th"))), lines));
+}
+
+/** Wraps slow work so that one call runs at a time, and of those that wait only the latest. */
+function latestOnly(work) {
+  let [running, waiting] = [null, null];
+  async function drain() {
+    try {
+      while (waiting) {
+        const values = waiting;
+        waiting = null;
+        await work(...values);
+      }
+    } finally {
+      running = null;
+    }
+  }
+  return (...values) => {
+    waiting = values;
+    return (running ??= drain());
+  };
 }
 
 function button(label, key, action) {
@@ -40,7 +75,7 @@ function button(label, key, action) {
 function toast(text, isError = false) {
   Object.assign(fill(byId("toast"), text), { hidden: false, className: isError ? "error" : "" });
   clearTimeout(toast.timer);
-  toast.timer = setTimeout(() => (byId("toast").hidden = true), isError ? 10000 : 3000);
+  toast.timer = setTimeout(() => (byId("toast").hidden = true), isError ? 10000 : 4000);
 }
 
 function popup(...children) {

@@ -1,20 +1,5 @@
 // The pages about the run as a whole: its statistics, and its video.
 
-function table(columns, rows) {
-  const line = (tag, cells) =>
-    element(
-      "tr",
-      {},
-      cells.map((cell, index) => element(tag, { className: index > 1 ? "number" : "" }, cell)),
-    );
-  return element(
-    "table",
-    {},
-    line("th", columns),
-    rows.map((row) => line("td", row)),
-  );
-}
-
 function statisticsPage() {
   const figures = content.figures.map(([label, value]) =>
     element("div.figure", {}, element("b", {}, value), element("span", {}, label)),
@@ -24,7 +9,7 @@ function statisticsPage() {
   const bars = categories
     .toSorted((a, b) => b.size - a.size)
     .flatMap(({ key, title, size, hue }) => [
-      element("a", { href: `#categories/${encodeURIComponent(key)}` }, title),
+      groupLink("categories", key, title),
       element("span.bar", { style: `width: ${(100 * size) / largest}%; background: ${colour(hue)}` }),
       element("span.number", {}, figure(size)),
     ]);
@@ -36,7 +21,6 @@ function statisticsPage() {
   ]);
   const unlisted = (content.sequences[0]?.total ?? 0) - sequences.length;
   const models = Object.entries(content.models);
-  const panel = (title, ...children) => element("section.panel", {}, element("h2", {}, title), ...children);
   return element(
     "div.facts",
     {},
@@ -45,20 +29,30 @@ function statisticsPage() {
     panel(
       "Recordings",
       table(["Sequence", "Kind", "Length", "Frames", "Known tracks", "Unknown tracks"], sequences),
-      unlisted > 0 && element("p.lead", {}, `And ${figure(unlisted)} more, in the table sequences.`),
+      unlisted > 0 && lead(`And ${figure(unlisted)} more, in the table sequences.`),
     ),
     models.length > 0 && panel("Models", table(["Role", "Model"], models)),
   );
 }
 
-function videoPage() {
-  const { url, chapters, note } = content.video;
+/** The second of the report's video at which a track first shows, if it does. */
+function placeInVideo({ sequence, detail }) {
+  const chapter = content.video.chapters?.find(
+    ({ from, to, ...rest }) => rest.sequence === sequence && detail.start < to && detail.end >= from,
+  );
+  return chapter && chapter.at + Math.max(detail.start - chapter.from, 0);
+}
+
+function videoPage({ query }) {
+  const { url, chapters, note, made } = content.video;
   if (!url) return notice("No video", note ?? "trackmine report makes one, unless --video-seconds is 0.");
-  const video = element("video", { src: live ? address(url) : url, controls: true, muted: true, autoplay: true, loop: true });
+  const video = element("video", { src: live ? address(url) : url, controls: true, muted: true, loop: true });
+  Object.assign(video, { autoplay: !query.at, currentTime: Number(query.at) || 0 });
   const jumps = chapters.map(({ sequence, at, from, to }) =>
     button(`${sequence} · ${clock(from)}–${clock(to)}`, "", () => (video.currentTime = at)),
   );
-  const key =
-    "A box is labelled with its category, or with # and its cluster. White boxes are unknown and in no cluster.";
-  return element("div.facts", {}, element("p.lead", {}, note ?? key), video, element("div.actions", {}, jumps));
+  const key = made
+    ? `A box has its category as of ${made}, and the start of its track's id. White boxes are unknown.`
+    : "The # numbers are clusters as of an earlier report, and may be others now. trackmine report draws it anew.";
+  return element("div.facts", {}, note && lead(note), lead(key), video, element("div.actions", {}, jumps));
 }

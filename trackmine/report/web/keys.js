@@ -1,17 +1,31 @@
 // The keyboard. The help and the hints are made from the same list.
 
-const currentGroup = () => findGroup(state.group?.key) ?? state.group;
+const currentGroup = () => state.group && present(state.group);
 const currentRow = () => state.tile?.closest(".row");
-const onTrack = () => live && state.card;
+const onTrack = () => live && state.card && !state.card.gone;
+const onTile = () => onTrack() && !state.view.editor;
+const onPath = () => onTile() && state.card.detail;
+const inEditor = () => state.view.editor;
 const onGroup = () => live && isOneKind(state.group) && !isSuggested(state.group);
-const step = (across, down) => (state.view.map ? state.view.map.step(across, down) : stepTile(across, down));
+const canStep = () => state.card || inEditor();
+const zoomable = () => state.view.map ?? state.view.editor;
+
+function step(across, down) {
+  const { map, editor, turn } = state.view;
+  if (map) map.step(across, down);
+  else if (!editor) stepTile(across, down);
+  else if (down) editor.cycle(down);
+  else if (turn) turn(across);
+  else editor.show({ step: across });
+}
 
 function openCluster() {
-  if (isCluster(state.group)) go(`clusters/${encodeURIComponent(state.group.key)}`);
+  if (isCluster(state.group)) go(groupAddress("clusters", state.group.key));
 }
 
 function escape() {
-  if (!state.merging && !state.selected.size) return state.view.key && go(state.view.page);
+  if (inEditor() && state.card) return state.view.editor.select(null);
+  if (!state.merging && !state.selected.size) return goBack();
   state.merging = null;
   state.selected.clear();
   repaint();
@@ -28,34 +42,38 @@ const KEYS = [
   {
     keys: ["ArrowLeft", "h"],
     shown: "← ↑ ↓ →",
-    help: "Move (also h, k, j, l)",
+    help: "Move (also h, k, j, l). Under Frames: change frame, and pick a box",
     hint: "move",
-    when: () => state.card,
+    when: canStep,
     run: () => step(-1, 0),
   },
-  { keys: ["ArrowRight", "l"], when: () => state.card, run: () => step(1, 0) },
-  { keys: ["ArrowUp", "k"], when: () => state.card, run: () => step(0, -1) },
-  { keys: ["ArrowDown", "j"], when: () => state.card, run: () => step(0, 1) },
+  { keys: ["ArrowRight", "l"], when: canStep, run: () => step(1, 0) },
+  { keys: ["ArrowUp", "k"], when: canStep, run: () => step(0, -1) },
+  { keys: ["ArrowDown", "j"], when: canStep, run: () => step(0, 1) },
   { keys: ["Enter"], help: "Open the group", hint: "open", when: currentRow, run: () => currentRow().open() },
+  { keys: ["Enter"], hint: "confirm", when: () => state.view.confirm, run: () => state.view.confirm() },
   { keys: ["Enter"], hint: "open cluster", when: () => state.view.map, run: openCluster },
   {
     keys: ["Escape"],
     shown: "Esc",
     help: "Cancel, or go back",
     hint: "back",
-    when: () => state.view.key || state.merging || state.selected.size,
+    when: () => state.view.key || state.view.query.at || inEditor() || state.merging || state.selected.size,
     run: escape,
   },
-  { keys: ["f"], help: "Enlarge the frame", hint: "frame", when: () => state.card, run: enlarge },
+  { keys: ["f"], help: "Enlarge the frame", when: () => state.card, run: enlarge },
+  { keys: ["p"], edits: true, help: "Play the track", hint: "play", when: onPath, run: togglePlay },
+  { keys: [","], shown: ", .", edits: true, help: "Step through the track", when: onPath, run: () => stepFrame(-1) },
+  { keys: ["."], when: onPath, run: () => stepFrame(1) },
   {
     keys: ["+", "="],
     shown: "+ −",
-    help: "Zoom the map",
+    help: "Zoom the map or the frame",
     hint: "zoom",
-    when: () => state.view.map,
-    run: () => state.view.map.zoom(1.5),
+    when: zoomable,
+    run: () => zoomable().zoom(1.5),
   },
-  { keys: ["-"], when: () => state.view.map, run: () => state.view.map.zoom(1 / 1.5) },
+  { keys: ["-"], when: zoomable, run: () => zoomable().zoom(1 / 1.5) },
   {
     keys: ["n"],
     edits: true,
@@ -76,11 +94,12 @@ const KEYS = [
   {
     keys: ["a"],
     edits: true,
-    help: "Accept the suggested name",
+    help: "Accept the suggested name, or the model's finding",
     hint: "accept",
-    when: () => isSuggested(state.group),
+    when: onOffers,
     run: acceptTracks,
   },
+  { keys: ["a"], hint: "accept", when: () => live && hasOffer(currentGroup()), run: () => acceptOffer(currentGroup()) },
   {
     keys: ["A"],
     edits: true,
@@ -99,14 +118,48 @@ const KEYS = [
   { keys: ["x"], edits: true, help: "Junk: it is not an object", hint: "junk", when: onTrack, run: junkTracks },
   { keys: ["X"], edits: true, help: "The whole group is junk", when: onGroup, run: () => junkGroup(currentGroup()) },
   { keys: ["c"], edits: true, help: "Clear its name or verdict", when: onTrack, run: clearTracks },
-  { keys: ["s"], edits: true, help: "Find similar tracks", hint: "similar", when: onTrack, run: showSimilar },
+  { keys: ["s"], help: "Find similar tracks", hint: "similar", when: () => state.card, run: showSimilar },
+  { keys: ["/"], edits: true, help: "Search in words", when: () => live, run: () => byId("search")[0].select() },
+  {
+    keys: ["r"],
+    help: "Open a rare find's repeats",
+    hint: "repeats",
+    when: () => state.card?.rare_repeats,
+    run: () => go(groupAddress("rare", `repeats:${state.card.track_id}`)),
+  },
+  { keys: ["e"], edits: true, help: "Edit the boxes on this frame", hint: "edit boxes", when: onTile, run: openFrame },
+  { keys: ["S"], edits: true, help: "Split the track at this frame", when: onTrack, run: splitTrack },
+  {
+    keys: ["[", "]"],
+    edits: true,
+    shown: "[ ]",
+    help: "The track starts, or ends, at this frame",
+    when: onTrack,
+    run: (key) => trimTrack(key === "[" ? "first" : "last"),
+  },
+  {
+    keys: ["Delete", "Backspace"],
+    edits: true,
+    help: "Delete this box",
+    hint: "delete box",
+    when: () => inEditor() && state.card,
+    run: deleteBox,
+  },
+  {
+    keys: ["N", "P"],
+    edits: true,
+    shown: "N P",
+    help: "Under Frames: the next or previous track",
+    when: () => inEditor() && !state.view.confirm,
+    run: (key) => state.view.editor.show({ jump: key === "N" ? 1 : -1 }),
+  },
   {
     keys: [" "],
     edits: true,
     shown: "Space",
     help: "Select (also Ctrl-click)",
     hint: "select",
-    when: onTrack,
+    when: onTile,
     run: () => toggleSelected(state.card),
   },
   {
@@ -114,14 +167,17 @@ const KEYS = [
     edits: true,
     shown: "Shift →",
     help: "Select a run (also Shift-click)",
-    when: onTrack,
+    when: onTile,
     run: () => extendSelection(1),
   },
-  { keys: ["Shift+ArrowLeft"], when: onTrack, run: () => extendSelection(-1) },
+  { keys: ["Shift+ArrowLeft"], when: onTile, run: () => extendSelection(-1) },
+  { keys: ["Shift+ArrowRight"], when: inEditor, run: () => step(10, 0) },
+  { keys: ["Shift+ArrowLeft"], when: inEditor, run: () => step(-10, 0) },
   { keys: ["u", "Control+z"], edits: true, help: "Undo", hint: "undo", when: () => live, run: undo },
+  { keys: ["U", "Control+Z", "Control+y"], edits: true, help: "Redo", when: () => live, run: redo },
   {
-    keys: [..."1234567"],
-    shown: "1 – 7",
+    keys: [..."123456789"],
+    shown: "1 – 9",
     help: "Go to a page",
     when: () => true,
     run: (key) => TABS[key - 1] && go(TABS[key - 1].page),
@@ -146,8 +202,13 @@ function paintHints() {
 
 addEventListener("keydown", (event) => {
   const pressesControl = ["Enter", " "].includes(event.key) && event.target.closest("button, a, video");
-  if (document.querySelector("dialog[open]") || event.altKey || pressesControl || !state.view) return;
-  const modifier = event.ctrlKey || event.metaKey ? "Control+" : event.shiftKey && event.key.length > 1 ? "Shift+" : "";
+  const field = event.target.closest("input, select");
+  if (field && event.key === "Escape" && !field.closest("dialog")) byId("main").focus();
+  // Many keyboards type [ and ] with Alt or AltGr, which Windows reports as Control too.
+  const isTyped = "[]".includes(event.key) && event.altKey;
+  if (document.querySelector("dialog[open]") || (event.altKey && !isTyped) || pressesControl || field) return;
+  const modifier =
+    (event.ctrlKey || event.metaKey) && !isTyped ? "Control+" : event.shiftKey && event.key.length > 1 ? "Shift+" : "";
   const entry = KEYS.find(({ keys, when }) => keys.includes(modifier + event.key) && when());
   if (!entry) return;
   event.preventDefault();

@@ -1,6 +1,6 @@
 // The 2D map: a dot for each track, and its crop where there is room.
 
-const MAP_CELL = 46;
+const MAP_CELL = 54;
 const MAP_MARGIN = 44;
 const MAP_LABELS = 40;
 
@@ -8,6 +8,9 @@ class TrackMap {
   constructor(places) {
     this.points = Object.entries(places).map(([id, [x, y]]) => ({ card: cards.get(id), x, y }));
     this.camera = { zoom: 1, x: 0, y: 0 };
+    /** The crops on the canvas, the topmost last. */
+    this.drawn = [];
+    this.current = this.points[0];
     this.canvas = element("canvas.map", { ariaLabel: "Map of the tracks", role: "img" });
     this.canvas.onpointermove = (event) => {
       if (!event.buttons) return;
@@ -16,7 +19,10 @@ class TrackMap {
       this.redraw();
     };
     this.canvas.onpointerdown = ({ offsetX, offsetY }) => {
-      this.choose(this.nearest(([x, y]) => Math.hypot(x - offsetX, y - offsetY), MAP_CELL / 2));
+      const crop = this.drawn.findLast(({ outline: [left, top, width, height] }) => {
+        return offsetX >= left && offsetX <= left + width && offsetY >= top && offsetY <= top + height;
+      });
+      this.choose(crop?.point ?? this.nearest(([x, y]) => Math.hypot(x - offsetX, y - offsetY), MAP_CELL / 2));
     };
     this.canvas.ondblclick = openCluster;
     this.canvas.onwheel = (event) => {
@@ -89,6 +95,7 @@ class TrackMap {
     pen.scale(devicePixelRatio, devicePixelRatio);
     const visible = this.points.map((point) => [point, this.onScreen(point)]).filter(([, at]) => this.inSight(at));
     const pictured = [];
+    this.drawn = [];
     for (const [point, [x, y]] of visible) {
       pen.fillStyle = colour(point.card.hue);
       pen.fillRect(x - 2, y - 2, 4, 4);
@@ -100,15 +107,17 @@ class TrackMap {
     this.drawCrop(pen, this.current, this.onScreen(this.current), MAP_CELL + 16, getComputedStyle(canvas).color);
   }
 
-  drawCrop(pen, point, [x, y], side, outline) {
+  drawCrop(pen, point, [x, y], side, border) {
     point.image ??= element("img", { src: source.crop(point.card), onload: () => this.redraw() });
     const { naturalWidth, naturalHeight } = point.image;
     if (!naturalWidth) return;
     const [width, height] = [naturalWidth, naturalHeight].map(
       (n) => (n * side) / Math.max(naturalWidth, naturalHeight),
     );
-    pen.fillStyle = outline;
-    pen.fillRect(x - width / 2 - 2, y - height / 2 - 2, width + 4, height + 4);
+    const outline = [x - width / 2 - 2, y - height / 2 - 2, width + 4, height + 4];
+    this.drawn.push({ point, outline });
+    pen.fillStyle = border;
+    pen.fillRect(...outline);
     pen.drawImage(point.image, x - width / 2, y - height / 2, width, height);
   }
 

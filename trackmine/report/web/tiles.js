@@ -1,21 +1,24 @@
 // A track's crop, the cursor, and the selection.
 
-/** `view` is the open page, `card` the track under the cursor, and `group` the group that it is shown in. */
-const state = { view: null, card: null, group: null, tile: null, selected: new Set(), merging: null };
+/** `view` is the open page, `card` the track under the cursor, `group` the group that it is shown in, and `frame` the
+ * number of the frame that it is shown on. */
+const state = { view: null, card: null, group: null, tile: null, frame: null, selected: new Set(), merging: null };
 
 const VERDICTS = { junk: "junk", rejected: "dropped" };
 
 function makeTile(card, group) {
   const tile = element("div.tile", { card, group, role: "option" });
   tile.dataset.track = card.track_id;
-  tile.append(
-    element("img", { src: source.crop(card), alt: card.track_id, loading: "lazy", draggable: false }),
-    element("span.tag", {}),
-  );
+  tile.append(element("img", { loading: "lazy", alt: card.track_id, draggable: false }), element("span.tag", {}));
+  const measure = isFindings(group) ? card.finding_score : group.measures?.get(card.track_id);
+  if (measure !== undefined)
+    tile.append(element("span.corner.measure", {}, measure?.toFixed(group.key.startsWith("search:") ? 3 : 2)));
   if (group.key === "rare" && card.rare_repeats) {
-    tile.append(element("span.repeats", { title: "Similar tracks that this one stands for" }, `+${card.rare_repeats}`));
+    const repeats = groupLink("rare", `repeats:${card.track_id}`, `+${card.rare_repeats}`);
+    tile.append(element("span.corner.repeats", { title: "Similar tracks that this one stands for" }, repeats));
   }
   tile.onclick = (event) => {
+    if (event.target.closest("a")) return moveTo(tile);
     if (event.shiftKey) selectUpTo(tile);
     else if (event.ctrlKey || event.metaKey) toggleSelected(card);
     moveTo(tile);
@@ -28,10 +31,12 @@ function makeTile(card, group) {
 /** A tile says only what its group's heading does not. */
 function paintTile(tile) {
   const { card, group } = tile;
-  const heading = group.key.startsWith("category:") ? group.title : findGroup(group.key)?.name;
-  const apart = card.verdict === "junk" || (card.verdict === "rejected" && card.category === null);
-  const text = apart ? VERDICTS[card.verdict] : card.category === heading ? "" : card.category;
-  fill(tile.querySelector(".tag"), text);
+  const heading = isCategory(group) ? group.title : findGroup(group.key)?.name;
+  const apart = card.gone || card.verdict === "junk" || (card.verdict === "rejected" && card.category === null);
+  const other = card.category === heading ? "" : (card.category ?? (isCategory(group) && "unknown"));
+  fill(tile.querySelector(".tag"), card.gone ? "gone" : apart ? VERDICTS[card.verdict] : other);
+  const image = tile.querySelector("img");
+  if (image.getAttribute("src") !== source.crop(card)) image.src = source.crop(card);
   tile.style.setProperty("--hue", colour(card.hue));
   tile.classList.toggle("apart", apart && group.key !== "junk");
   tile.classList.toggle("named", card.verdict === "named");

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+import trackmine
+from tests.runs import COLOURS
+from trackmine import TrackmineError
+
+
+def test_a_run_a_cluster_and_a_track_display_as_pictures(run, page):
+    trackmine.name(run, "<i>bin", tracks=["odd0"])
+    for shown, pictures, text in (
+        (run, 15, "<i>bin: 1 track"),
+        (trackmine.show(run, cluster=1), 4, "Cluster 1: 4 tracks"),
+        (trackmine.show(run, track="a1"), 1, "street, frames 10, 12, 14, 15, 17, 19"),
+    ):
+        page.set_content(shown._repr_html_())
+        expect(page.locator("body")).to_contain_text(text)
+        assert page.evaluate("[...document.images].filter((image) => image.naturalWidth).length") == pictures
+    for wrong, message in (({"cluster": 7}, "no cluster 7"), ({"track": "x"}, "no track 'x'")):
+        with pytest.raises(TrackmineError, match=message):
+            trackmine.show(run, **wrong)
+
+
+def test_a_frame_is_drawn_with_the_boxes_of_a_category(run):
+    picture = trackmine.draw_frame(run, "street", 20, "car")
+    assert picture.getpixel((80, 150)) == COLOURS[0] != picture.getpixel((50, 150))
+    assert picture.getpixel((170, 110)) == COLOURS[1] != trackmine.draw_frame(run, "street", 20).getpixel((170, 110))
+    with pytest.raises(TrackmineError, match="run from 0 to 59"):
+        trackmine.draw_frame(run, "street", 60)
+
+
+def test_what_may_share_a_process_with_torch_loads_no_faiss():
+    script = (
+        "import sys, trackmine.report.prompting; from trackmine import show, audit; sys.exit('faiss' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

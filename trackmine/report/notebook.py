@@ -1,0 +1,116 @@
+"""Pictures of a run, a cluster, a track and a frame, for a notebook. It loads neither faiss nor torch."""
+
+import base64
+from dataclasses import dataclass
+
+import duckdb
+from jinja2 import Template
+from PIL import Image
+
+from trackmine.errors import TrackmineError
+from trackmine.report.drawing import draw_track
+from trackmine.report.footage import Footage, boxes_on_frame
+from trackmine.report.track_pictures import CELL_SIDE, filmstrips, read_trajectories, tiles
+from trackmine.store.picking import tracks_of_cluster
+from trackmine.store.run import Run
+
+ROWS = 12  # of each kind of group
+ROW_TRACKS = 8
+CLUSTER_TRACKS = 48
+
+_TEMPLATE = Template(
+    """<div><b>{{ title }}</b>{% for caption, pictures in rows %}<div style="margin-top: 6px">{{ caption }}</div><div>
+    {%- for name, data in pictures %}<img src="data:image/jpeg;base64,{{ data }}" alt="{{ name }}" title="{{ name }}"
+    style="display: inline; height: {{ side }}px; margin: 0 3px 0 0">{% endfor %}</div>{% endfor %}</div>""",
+    autoescape=True,
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Pictures:
+    """Rows of pictures, which a notebook displays. Each row has a caption, and a JPEG by track id."""
+
+    title: str
+    rows: list[tuple[str, dict[str, bytes]]]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, *(caption for caption, _ in self.rows)])
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (caption, [(track, base64.b64encode(jpeg).decode()) for track, jpeg in pictures.items()])
+            for caption, pictures in self.rows
+        ]
+        return _TEMPLATE.render(title=self.title, rows=rows, side=CELL_SIDE)
+
+
+def run_pictures(run: Run) -> Pictures:
+    """Show the best tracks of the largest categories and clusters."""
+    with run.connect() as connection:
+        groups = connection.sql(
+            f"""
+            SELECT coalesce(category, 'Cluster ' || cluster, 'In no cluster') AS title, count(*) AS size,
+                arg_max(track_id, coalesce(score, 1), {ROW_TRACKS}), category IS NULL AS is_unknown,
+                row_number() OVER (PARTITION BY is_unknown ORDER BY size DESC, title) AS place
+            FROM tracks JOIN categories USING (track_id) LEFT JOIN (FROM clusters WHERE cluster >= 0) USING (track_id)
+            WHERE verdict IS DISTINCT FROM 'junk' GROUP BY title, is_unknown ORDER BY is_unknown, place
+            """
+        ).fetchall()
+        shown = [(f"{title}: {_tracks(size)}", best) for title, size, best, _, place in groups if place <= ROWS]
+        rows = _tile_rows(connection, shown)
+    more = f", with {len(shown)} of {len(groups)} groups shown" if len(shown) < len(groups) else ""
+    return Pictures(f"{run.root}: {_tracks(sum(size for _, size, *_ in groups))}{more}", rows)
+
+
+def cluster_pictures(run: Run, cluster: int) -> Pictures:
+    """Show a cluster's tracks, in even steps from the most typical to the least."""
+    with run.connect() as connection:
+        tracks_of_cluster(connection, cluster, whole=True)  # refuses a cluster that the run lacks
+        sql = "SELECT track_id FROM clusters JOIN tracks USING (track_id) WHERE cluster = ? ORDER BY outlier_score, 1"
+        members = [track for (track,) in connection.execute(sql, [cluster]).fetchall()]
+        shown = members[:: -(-len(members) // CLUSTER_TRACKS)]
+        rows = _tile_rows(connection, [(f"{len(shown)} of them, from the most typical to the least", shown)])
+    return Pictures(f"Cluster {cluster}: {_tracks(len(members))}", rows)
+
+
+def track_pictures(run: Run, track_id: str) -> Pictures:
+    """Show a track's filmstrip."""
+    with run.connect() as connection:
+        sql = (
+            "SELECT track_id, tracks.sequence, category FROM tracks JOIN categories USING (track_id) WHERE track_id = ?"
+        )
+        if not (cards := connection.sql(sql, params=[track_id]).to_arrow_table().to_pylist()):
+            raise TrackmineError(f"{run.root} has no track {track_id!r}")
+        [(_, strip)] = filmstrips(connection, Footage(run, connection), read_trajectories(connection, cards))
+    caption = f"{cards[0]['sequence']}, frames {', '.join(map(str, strip.frames))}"
+    return Pictures(f"Track {track_id}: {cards[0]['category'] or 'unknown'}", [(caption, {track_id: strip.jpeg})])
+
+
+def frame_picture(run: Run, sequence: str, frame: int, category: str | None) -> Image.Image:
+    """Draw a frame at its full size with the boxes of one category, or of all tracks but the junk."""
+    with run.connect() as connection:
+        [(_, found)] = Footage(run, connection).frames(sequence, [frame])
+        boxes = boxes_on_frame(connection, sequence, frame)
+        tracks = connection.execute(
+            """
+            SELECT track_id, category FROM categories WHERE list_contains($tracks::VARCHAR[], track_id)
+                AND verdict IS DISTINCT FROM 'junk' AND ($category IS NULL OR category = $category)
+            ORDER BY category NULLS FIRST, track_id
+            """,
+            {"tracks": list(boxes), "category": category},
+        ).fetchall()
+    picture = Image.fromarray(found.read((found.width, found.height)))
+    for track, own in tracks:
+        draw_track(picture, boxes[track], track, own)
+    return picture
+
+
+def _tile_rows(
+    connection: duckdb.DuckDBPyConnection, rows: list[tuple[str, list[str]]]
+) -> list[tuple[str, dict[str, bytes]]]:
+    drawn = dict(tiles(connection, [track for _, tracks in rows for track in tracks]))
+    return [(caption, {track: drawn[track] for track in tracks if track in drawn}) for caption, tracks in rows]
+
+
+def _tracks(count: int) -> str:
+    return f"{count:,} track{'' if count == 1 else 's'}"
