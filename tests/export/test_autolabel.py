@@ -2,14 +2,19 @@
 
 import json
 import shutil
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
 import trackmine
+from tests.cluster.services import free_ports
+from tests.faults.mining import kill_tree, wait_for
 from tests.runs import Thing, build_run
 from trackmine import TrackmineError
 from trackmine.cli.main import main
@@ -170,7 +175,23 @@ def test_a_detector_that_is_not_usable_labels_nothing(run, stand_in, tmp_path):
     assert boxes(run, "bin") == truth([LOOSE])
 
 
-def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker(tmp_path):
+@pytest.fixture(params=["local", pytest.param("portable", marks=pytest.mark.cluster)])
+def flags(request):
+    """Beam's flags for this machine, or for a job service with an external worker pool, as Flink has."""
+    if request.param == "local":
+        yield []
+        return
+    jobs, pool = free_ports(2)
+    program = [sys.executable, "-P", Path(__file__).parents[1] / "cluster/beam_servers.py"]
+    with ExitStack() as stack:
+        for words in (["jobs", jobs, pool], ["workers", pool]):
+            stack.callback(kill_tree, server := psutil.Popen([*program, *map(str, words)]))
+            wait_for(server.net_connections, server)
+        external = ["--environment_type=EXTERNAL", f"--environment_config=127.0.0.1:{pool}"]
+        yield ["--runner=PortableRunner", f"--job_endpoint=127.0.0.1:{jobs}", *external]
+
+
+def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker(tmp_path, flags):
     shutil.unpack_archive(Path(__file__).parents[1] / "formats/v1.zip", tmp_path)
     run = trackmine.open_run(tmp_path / "run")
     moved = run.manifest.sequences[0].model_copy(update={"uri": str(tmp_path / "street")})
@@ -180,7 +201,7 @@ def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker
     for table in ("tracks", "observations", "crops", "embeddings"):  # as if mining had missed the bicycle
         for file in (tmp_path / "run" / table).iterdir():
             pq.write_table(pq.read_table(file, filters=[("track_id", "!=", "t2ffe721995dbee2")]), file)
-    done = trackmine.autolabel(run, tmp_path / "model", workers=1)
+    done = trackmine.autolabel(run, tmp_path / "model", workers=1, beam_options=flags)
     assert (done.frames, done.problems) == (8, [])
     assert sorted(sources(run).values()) == [("Türschwelle", "user"), ("bicycle", "model")]
     detected = pq.read_table(tmp_path / "found.parquet", filters=[("score", ">", 0.5)]).to_pylist()

@@ -20,7 +20,7 @@ from trackmine.export.samples import render_samples
 from trackmine.export.yolo import YoloFormat
 from trackmine.files import Location
 from trackmine.schemas.settings.export import ExportSettings
-from trackmine.store.owned_folder import OwnedFolder
+from trackmine.store.ownership import OwnedFolder
 from trackmine.store.query_output import write_csv
 from trackmine.store.run import Run, select
 
