@@ -44,10 +44,10 @@ def tuned_oracle(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     from trackmine.detectors.protocol import Resolution
     from trackmine.detectors.registry import open_detector
     from trackmine.inference.engine import Engine
-    from trackmine.inference.weights import find_weights
+    from trackmine.inference.weights import fetch_weights
 
     engine = Engine(threads=len(os.sched_getaffinity(0)))
-    oracle = open_detector(find_weights(ORACLE), engine, Resolution(pixels=1333 * 402))
+    oracle = open_detector(fetch_weights(ORACLE), engine, Resolution(pixels=1333 * 402))
     for image in images:
         (found,) = oracle([image])
         found = found[found.scores > MIN_SCORE]

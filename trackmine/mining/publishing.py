@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from trackmine.mining.rows import TrackRows, frame_rows, keyframe_row
-from trackmine.mining.stitching import LabelledSequence, Timeline, label_tracks, stitch_tracks
+from trackmine.mining.stitching import LabelledSequence, FrameIndex, label_tracks, stitch_tracks
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.store.work import Work
@@ -57,10 +57,10 @@ def _rows(
     stitched, version = labelled.stitched, labelled.stitched.version
     sequence, spans = version.plan.sequence, version.plan.spans
     done = [span for span in spans if span.digest in version.done]
-    timeline, track_rows = Timeline(), TrackRows(stitched.frames, labelled.labels, settings)
+    index, track_rows = FrameIndex(), TrackRows(stitched.frames, labelled.labels, settings)
     for span, tracks in zip(done, stitched.tracks, strict=True):
-        timeline.align_poses(result := work.result(span.digest))
-        yield "frames", frame_rows(result.frames, timeline.poses, track_rows.number)
+        index.align_poses(result := work.result(span.digest))
+        yield "frames", frame_rows(result.frames, index.poses, track_rows.number)
         yield "keyframes", [keyframe_row(keyframe, track_rows.number(keyframe.time)) for keyframe in result.keyframes]
         yield from track_rows.of_shard(result.tracklets, tracks).items()
     share = sum(span.expected_frames for span in done) / sum(span.expected_frames for span in spans)

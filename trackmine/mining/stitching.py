@@ -47,15 +47,15 @@ class LabelledSequence:
 
 def stitch_tracks(version: TableVersion, work: Work, settings: TrackingSettings) -> StitchedSequence:
     """Join tracklets across the bounds of shards, reading one shard's result at a time."""
-    timeline, stitcher = Timeline(), _Stitcher(version.plan.sequence.fingerprint, settings)
+    index, stitcher = FrameIndex(), _Stitcher(version.plan.sequence.fingerprint, settings)
     for span in version.plan.spans:
         if span.digest in version.done:
-            timeline.add(result := work.result(span.digest))
-            stitcher.add(result, timeline.poses)
+            index.add(result := work.result(span.digest))
+            stitcher.add(result, index.poses)
         else:
-            timeline.skip(span.expected_frames)
+            index.skip(span.expected_frames)
             stitcher.skip()
-    return StitchedSequence(version, timeline.frames(), stitcher.tracks)
+    return StitchedSequence(version, index.frames(), stitcher.tracks)
 
 
 def label_tracks(stitched: StitchedSequence, settings: TrackingSettings) -> LabelledSequence:
@@ -64,7 +64,7 @@ def label_tracks(stitched: StitchedSequence, settings: TrackingSettings) -> Labe
     return LabelledSequence(stitched, {key: label for key, each in evidence.items() if (label := each.label(settings))})
 
 
-class Timeline:
+class FrameIndex:
     """Numbers a sequence's frames, and poses them in one world, as its shards are read in order."""
 
     def __init__(self) -> None:

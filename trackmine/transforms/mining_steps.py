@@ -92,7 +92,8 @@ def track_proposals(shard: Shard, job: MiningJob, work: Work) -> ShardOutcome:
 
     try:
         log = work.run.work / "logs" / f"{shard.id}.log"
-        return shard.id, *run_task(job, shard, log, note_progress, span.expected_frames)
+        packed, report = run_task(job, shard, log, note_progress, span.expected_frames)
+        return shard.id, packed, report
     except TaskFailed as failure:
         if isinstance(failure, DecoderCrashed) and kind_of(sequence).file_per_frame and not shard.crashed:
             return track_proposals(shard.model_copy(update={"crashed": True}), job, work)
