@@ -106,7 +106,7 @@ def test_name_query_and_export(bucket, run, expected):
     command("name", run.root, "--csv", put(bucket / "names.csv", f"track_id,name\n{track['track_id']},bin"))
     command("query", run.root, "FROM categories WHERE name = 'bin'", "--out", bucket / "bins.csv", "--format", "csv")
     assert track["track_id"].encode() in (bucket / "bins.csv").read_bytes()
-    command("export", run.root, "--category", "bin", "--split", "none", "--out", bucket / "coco")
+    command("export", run.root, "--category", "bin", "--split", "none", "--no-complete", "--out", bucket / "coco")
     files = bucket.filesystem.find((bucket / "coco").path)
     [labels] = [json.loads(bucket.filesystem.cat_file(file)) for file in files if file.endswith(".json")]
     assert len(labels["images"]) == sum(file.endswith(".jpg") for file in files) > 0
