@@ -91,12 +91,13 @@ def test_report(run):
 
 def test_review(run, expected):
     track = expected["tracks"][0]
-    with trackmine.review(run.root.uri) as url:
-        assert urlopen(f"{url}crop?track={track['track_id']}").read() == track["crop"]
-        assert urlopen(f"{url}tracks.webm").read() == (run.root / "report/tracks.webm").read_bytes()
-        assert json.load(urlopen(f"{url}api/detail?track={track['track_id']}"))["moments"]
-        edit = json.dumps({"verdict": "junk", "tracks": [track["track_id"]]}).encode()
-        urlopen(Request(f"{url}api/edit", edit, {"Origin": url.rstrip("/")})).close()
+    with trackmine.review(run.root.uri) as address:
+        url, _, token = address.partition("?")
+        assert urlopen(f"{url}crop?{token}&track={track['track_id']}").read() == track["crop"]
+        assert urlopen(f"{url}tracks.webm?{token}").read() == (run.root / "report/tracks.webm").read_bytes()
+        assert json.load(urlopen(f"{url}api/filmstrip?{token}&track_id={track['track_id']}"))["frames"]
+        edit = json.dumps({"tab": "a", "seen": 0, "verdict": "junk", "tracks": [track["track_id"]]}).encode()
+        urlopen(Request(f"{url}api/edit?{token}", edit, {"Origin": url.rstrip("/")})).close()
     assert run.table("names")["track_id"].to_pylist() == [track["track_id"]]
     command("name", run.root, "--undo")
 
@@ -116,7 +117,7 @@ def test_train_and_detect(bucket, run):
     quick = ["--steps", 1, "--batch", 1, "--enlarge", 0.2, "--max-frames", 2, "--min-track-score", 0]
     trackmine.name(run, "bin", tracks=run.table("tracks")["track_id"][0].as_py())
     command("train", run.root, "--weights", bucket / "oracle", "--out", bucket / "detector", *quick)
-    assert "bin" in json.loads((bucket / "detector/config.json").read_bytes())["id2label"].values()
+    assert "bin" in json.loads((bucket / "detector/training.json").read_bytes())["classes"]
     out = ["--out", bucket / "boxes.parquet", "--video", bucket / "boxes.mp4"]
     command("detect", bucket / "detector", bucket / "videos", *out, "--enlarge", 0.2)
     assert set(parquet(bucket / "boxes.parquet")["frame"].to_pylist()) == set(range(FRAMES))

@@ -1,5 +1,0 @@
-"""Moved to `trackmine.apart`."""
-
-from trackmine.apart import call_apart
-
-__all__ = ["call_apart"]
