@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from trackmine.mining.rows import TrackRows, frame_rows, keyframe_row
-from trackmine.mining.stitching import LabelledSequence, FrameIndex, label_tracks, stitch_tracks
+from trackmine.mining.stitching import FrameIndex, LabelledSequence, label_tracks, stitch_tracks
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.store.work import Work

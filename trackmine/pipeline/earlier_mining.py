@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from trackmine.mining.stitching import Timeline
+from trackmine.mining.stitching import FrameIndex
 from trackmine.schemas.recordings import Sequence
 from trackmine.schemas.shards import ShardPlan, ShardReport
 from trackmine.sources.changes import EarlierMining
@@ -29,7 +29,7 @@ def _frames(plan: ShardPlan, work: Work) -> list[tuple[int, float, str]]:
     sql = "SELECT frame, time, locator FROM frames WHERE sequence = ? ORDER BY time"
     if rows := work.run.query(sql, [plan.sequence.name]).to_pylist():
         return [(row["frame"], row["time"], row["locator"]) for row in rows]
-    timeline, records = Timeline(), []
+    timeline, records = FrameIndex(), []
     for span in plan.spans:
         if work.is_done(span.digest):
             timeline.add(result := work.result(span.digest))
