@@ -16,6 +16,7 @@ from trackmine.schemas.tables import TABLES
 from trackmine.store import carrying
 from trackmine.store.corrections import Draw, SetBox, Trim, correct
 from trackmine.store.findings import Finding, read_record, write_findings
+from trackmine.store.names import Decision
 from trackmine.store.track_rows import TrackBox, TrackCrop
 from trackmine.store.work import Work
 
@@ -165,6 +166,17 @@ def test_the_next_command_repairs_what_a_stale_job_wrote_before_it_died(run, tmp
     assert mine(walk, run).published == ["walk"]
     assert file.read_bytes() == whole and not file.with_stem("0" * 24).exists()
     assert people(run)[0] == ["Ann"]
+
+
+def test_edits_are_carried_undone_and_forgotten_on_object_storage(run, tmp_path):
+    bucket = f"memory://{tmp_path.name}"
+    mine(walk := film(tmp_path / "walk", 0, range(4)), bucket)
+    edit(bucket, Decision(*tracks_of(bucket, 0), "named", "Ann"), Trim(*tracks_of(bucket, 1), 0, 1))
+    mine(film(walk, 0, [4, 5]), bucket)
+    assert people(bucket)[0] == ["Ann"] and column(bucket, "SELECT frame_count FROM tracks ORDER BY 1") == [2, 6]
+    trackmine.undo(bucket)
+    assert column(bucket, "SELECT frame_count FROM tracks") == [6, 6]
+    assert trackmine.forget(bucket, "walk").tracks == 2 and not column(bucket, "FROM corrections")
 
 
 class Camera:

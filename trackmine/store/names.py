@@ -116,7 +116,7 @@ def changed_since(connection: duckdb.DuckDBPyConnection, track_ids: Collection[s
 
 def decision_rows(connection: duckdb.DuckDBPyConnection, run: Run, decisions: Collection[Decision]) -> pa.Table:
     """Give the rows of `names` for those decisions that change something."""
-    spellings = {
+    spellings: dict[tuple[Verdict, str | None], str] = {
         (verdict, name): clean_name(name) if verdict == "rejected" else new_name(name)
         for verdict, name in {decision[1:] for decision in decisions}
         if name is not None

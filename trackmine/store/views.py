@@ -13,7 +13,7 @@ import duckdb
 from trackmine.errors import TrackmineError
 from trackmine.schemas.tables import ADDED_IN_VERSION_2, FINDING_TABLES, LOGS, TABLES, TRACK_TABLES
 from trackmine.store.edit_log import TOUCHED_SQL
-from trackmine.store.overlays import CATEGORIES_SQL, WITH_CORRECTIONS, WITH_FINDINGS, replay_corrections
+from trackmine.store.overlays import CATEGORIES_SQL, WITH_CORRECTIONS, WITH_FINDINGS, register_ids, replay_corrections
 
 if TYPE_CHECKING:
     from trackmine.store.run import Run
@@ -58,7 +58,7 @@ class RunViews:
         if self._pinned and (version := tables_version(self._run)) != self._version:
             self._version, changed = version, None
             self._open_tables()
-        if changed is None or changed:
+        if changed is None or self._any_corrected(changed):
             self._overlay_corrections(changed)
         self._unreported = None if changed is None or self._unreported is None else self._unreported | changed
 
@@ -120,6 +120,12 @@ class RunViews:
         absent = ADDED_IN_VERSION_2.get(table, ()) if self._manifest.format_version == 1 else ()
         columns = [f"NULL::{kind} AS {name}" if name in absent else name for name, kind in _types(table).items()]
         return f"SELECT {', '.join(columns)} FROM read_parquet({pattern}, hive_partitioning = false)"
+
+    def _any_corrected(self, track_ids: set[str]) -> bool:
+        if not track_ids:
+            return False
+        register_ids(self._connection, "edited_now", track_ids)
+        return bool(self._connection.sql("FROM corrections SEMI JOIN edited_now USING (track_id) LIMIT 1").fetchall())
 
     def _overlay_corrections(self, changed: set[str] | None) -> None:
         [(corrected,)] = self._connection.sql("SELECT count(*) > 0 FROM corrections").fetchall()
