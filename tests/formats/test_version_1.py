@@ -64,6 +64,8 @@ def test_the_run_takes_corrections_as_it_is(stored):
 def test_a_name_stays_on_its_object_when_the_footage_changes(stored):
     sql = "SELECT x1, y2 FROM observations JOIN categories USING (track_id) WHERE name IS NOT NULL ORDER BY frame"
     before = trackmine.query(stored / "run", sql).to_pylist()
+    for file in (stored / "run/manifest.json", *(stored / "run/work/plans").iterdir()):  # as if it was mined here
+        file.write_text(file.read_text().replace("/tmp/v1/street", str(stored / "street")))
     (stored / "street/7.jpg").unlink()
     run = trackmine.mine(stored / "street", stored / "run", workers=1).run
     assert run.query("SELECT sequence, frame_count FROM sequences").to_pylist() == [

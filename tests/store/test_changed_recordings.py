@@ -154,6 +154,23 @@ def test_a_changed_recording_that_cannot_be_mined_keeps_its_earlier_tracks(run, 
     assert people(run)[2] == ["Cy"] and trackmine.status(run).shards_left == 2
 
 
+def test_tracks_that_become_one_keep_all_corrections_and_report_the_name_that_lost(run, tmp_path, monkeypatch):
+    walk, mine_shards = film(tmp_path / "walk", 0, range(24)), Driver._mine
+    with monkeypatch.context() as gap, pytest.raises(trackmine.TrackmineError, match="not mined"):
+        gap.setattr(
+            Driver, "_mine", lambda d, work, *_: mine_shards(d, work, [s.digest for s in d._plans[0].spans[::2]], 0)
+        )
+        mine(walk, run)
+    sql = "SELECT track_id FROM tracks JOIN embeddings USING (track_id) WHERE embedding[1] < 2"
+    early, late, other, _ = column(run, f"{sql} ORDER BY embedding, first_frame")
+    edit(
+        run, Decision(early, "named", "Ann"), Decision(late, "named", "Anna"), SetBox(late, 20, BOX), Trim(other, 0, 5)
+    )
+    [lost] = mine(walk, run).unplaced
+    assert (lost.track_id, lost.name, people(run)[0]) == (late, "Anna", ["Ann"])
+    assert column(run, "SELECT track_id FROM observations WHERE x1 = 100") == [early]
+
+
 def test_the_next_command_repairs_what_a_stale_job_wrote_before_it_died(run, tmp_path):
     walk = film(tmp_path / "walk", 0, range(20))
     [sequence] = mine(walk, run, sample="1%").run.manifest.sequences
