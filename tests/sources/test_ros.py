@@ -21,9 +21,10 @@ from tests.sources.reading import find, frames_of, only, pixels, through_spans
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.schemas.settings.sources import SourceSettings
+from trackmine.sources.changes import could_be_same, is_at_its_path
 from trackmine.sources.discover import count_passed_over, survey_inputs
 from trackmine.sources.read import fetch_frames, read_span
-from trackmine.sources.spans import plan_spans
+from trackmine.sources.spans import checksum_span, plan_spans
 
 PICTURES = panning(50)
 FRONT = images("/front/image_raw", PICTURES)
@@ -186,24 +187,39 @@ def test_depth_topics_are_named_and_topic_chooses(tmp_path):
     deep = PICTURES[0][..., 0].astype(np.uint16) * 9
     topics = {
         "/depth_camera/image_raw": (PICTURES[0], "rgb8"),
-        "/flir/image": (deep, "16UC1"),
-        "/camera/depth/image_rect_raw": (deep, "mono16"),
+        "/depth_camera/ir/image": (deep, "16UC1"),
+        "/aligned_depth_to_infra1/image": (deep, "mono16"),
+        "/oak/disparity": (PICTURES[0][..., 0], "mono8"),
         "/tof/image": (deep.astype(np.float32), "32FC1"),
     }
     bag = write_ros1(tmp_path / "a.bag", [image(topic, START, *rest) for topic, rest in topics.items()])
     survey = survey_inputs([str(bag)], SourceSettings())
-    assert [sequence.camera for sequence in survey.sequences] == ["/depth_camera/image_raw", "/flir/image"]
-    assert count_passed_over(survey.passed_over) == "2 depth topics (/camera/depth/image_rect_raw, /tof/image)"
+    assert [sequence.camera for sequence in survey.sequences] == ["/depth_camera/image_raw", "/depth_camera/ir/image"]
+    assert (
+        count_passed_over(survey.passed_over)
+        == "3 depth topics (/aligned_depth_to_infra1/image, /oak/disparity, /tof/image)"
+    )
     assert only(bag, topic="/tof/image").camera == "/tof/image"
     with pytest.raises(TrackmineError, match="1 depth topic"):
-        find(bag, topic="/camera/depth/image_rect_raw")
-    with pytest.raises(TrackmineError, match=r"has no camera topic /front; it has .*/flir/image"):
+        find(bag, topic="/aligned_depth_to_infra1/image")
+    with pytest.raises(TrackmineError, match=r"has no camera topic /front; it has .*/depth_camera/ir/image"):
         find(bag, topic="/front")
+
+
+def test_the_whole_copy_of_a_cut_bag_is_the_same_footage(tmp_path):
+    whole = write_ros1(tmp_path / "whole.bag", FRONT)
+    (tmp_path / "cut.bag").write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
+    [before], now = find(tmp_path / "cut.bag")[0], only(whole)
+    first = plan_spans(before, 1, 0.1)[0]
+    assert could_be_same(now, before) and is_at_its_path(before)
+    assert checksum_span(now, first) == checksum_span(before, first)
+    assert len(checksum_span(now, first).frames) == 11
 
 
 def test_a_replaced_bag_is_not_read_as_the_old_one(tmp_path):
     sequence = only(write_mcap(tmp_path / "a.mcap", FRONT))
     write_mcap(tmp_path / "a.mcap", images(FRONT[0].topic, panning(50, seed=1)))
+    assert not is_at_its_path(sequence)
     with pytest.raises(TrackmineError):
         list(fetch_frames(sequence, ["3"]))
 

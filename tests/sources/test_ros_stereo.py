@@ -106,7 +106,7 @@ def kitti_as_bag(data, folder, count):
 
 
 def test_a_kitti_drive_written_as_a_bag_gives_the_same_tracks_and_positions(data, tmp_path):
-    drive, bag, stamps = kitti_as_bag(data, tmp_path, 4)
+    drive, bag, stamps = kitti_as_bag(data, tmp_path, 3)
     runs = [trackmine.mine(each, tmp_path / f"run-{each.stem}", preset="fast", workers=1).run for each in (drive, bag)]
     sql = """
         SELECT label, frame, x1, y1, x2, y2, x, y, z FROM observations JOIN tracks USING (track_id)

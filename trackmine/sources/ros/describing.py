@@ -94,7 +94,7 @@ def _read_contents(
         if contents.fault == UNINDEXED:
             notes.append(f"{UNINDEXED}, as when a recorder is killed; its {held} were found by reading through it")
         elif contents.fault:
-            problems.append(Problem(uri=file.uri, cause=f"{contents.fault}; only {held} could be read"))
+            problems.append(Problem(uri=file.uri, cause=f"{contents.fault}; the {held} that it still holds are used"))
     return listed, problems, notes
 
 

@@ -22,8 +22,8 @@ _PACKED_YUV |= dict.fromkeys(("yuv422_yuy2", "yuyv", "yuy2"), cv2.COLOR_YUV2RGB_
 _PLANAR_YUV = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
 _BAYER = re.compile("bayer_(rggb|bggr|gbrg|grbg)(8|16)")
 _OPENCV_TYPE = re.compile("(8u|8s|16u|16s|32s|32f|64f)c([134])")
-_DEPTH_WORDS = re.compile("depth|disparity|confidence")
-_INFRARED_WORDS = re.compile(r"therm|infra|flir|lepton|boson|temperature|(?<![a-z])(lw|mw|sw|n)?ir(?![a-z])")
+_DEPTH_WORDS = r"depth(?:_to_\w+)?|disparity|confidence"
+_INFRARED_WORDS = r"therm|infra|flir|lepton|boson|temperature|(?<![a-z])(?:lw|mw|sw|n)?ir(?![a-z])"
 
 
 def is_depth(topic: str, message: ImageMessage, is_named: bool) -> bool:
@@ -36,9 +36,13 @@ def is_depth(topic: str, message: ImageMessage, is_named: bool) -> bool:
         return True
     if message.width is None and encoding == "png":  # its header gives the bits of a sample, then 0 for grey
         encoding = "mono16" if message.data[24:26] == b"\x10\x00" else encoding
-    if encoding not in ("mono16", "16uc1", "16sc1", "32fc1", "64fc1") or _INFRARED_WORDS.search(words):
+    # The last word counts, as in /depth_camera/ir/image.
+    depth, infrared = [("", ""), *re.findall(f"({_DEPTH_WORDS})|({_INFRARED_WORDS})", words)][-1]
+    if encoding in ("mono8", "8uc1"):
+        return bool(depth) and depth in words.split("/")
+    if encoding not in ("mono16", "16uc1", "16sc1", "32fc1", "64fc1") or infrared:
         return False
-    return bool(_DEPTH_WORDS.search(words)) or (encoding != "mono16" and not is_named)
+    return bool(depth) or (encoding != "mono16" and not is_named)
 
 
 def decode_image(message: ImageMessage, bag: Location) -> np.ndarray:

@@ -64,6 +64,7 @@ class CameraInfo:
 def read_camera_info(camera: str, topics: dict[str, RecordedTopic]) -> CameraInfo | None:
     """Read the first CameraInfo in the camera's nearest namespace that has one. None if it is not calibrated."""
     infos = [name for name, recorded in topics.items() if recorded.topic.type == CAMERA_INFO]
+    infos.sort(key=lambda name: -SequenceMatcher(None, name, camera).ratio())
     spaces = [camera[: cut.start()] for cut in re.finditer("/|$|^", camera)][::-1]
     name = next((name for space in spaces for name in infos if name.rpartition("/")[0] == space), None)
     try:
