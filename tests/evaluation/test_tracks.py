@@ -85,6 +85,7 @@ def test_labels_read_the_same_however_they_were_saved(tmp_path_factory, separato
         ("1;1;5,5;5;9;9", "line 1: this is neither"),
         ("1,1,5,5,9,9\n1,1,7,7,9,9", "line 2: id 1 is in this frame twice"),
         ("1,1,5,,9,9,1,-1,-1,-1", "line 1: this is neither"),
+        ("# a note\n#REF!,1,5,5,9,9", "line 2: this is neither"),
         ("1,1,5,5,nan,9", "finite"),
     ],
 )

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -109,13 +110,9 @@ def test_a_kitti_drive_written_as_a_bag_gives_the_same_tracks_and_positions(data
     drive, bag, stamps = kitti_as_bag(data, tmp_path, 3)
     runs = [trackmine.mine(each, tmp_path / f"run-{each.stem}", preset="fast", workers=1).run for each in (drive, bag)]
     sql = """
-        SELECT label, frame, x1, y1, x2, y2, x, y, z FROM observations JOIN tracks USING (track_id)
-        WHERE label IS NOT NULL ORDER BY ALL
+        SELECT frame, x1, y1, x2, y2, x, y, z, label FROM observations JOIN tracks USING (track_id) ORDER BY ALL
     """
     original, from_bag = (run.query(sql).to_pandas() for run in runs)
-    assert len(original) >= 8 and original["z"].notna().sum() >= 8
-    assert list(from_bag["label"]) == list(original["label"])
-    assert from_bag.iloc[:, 1:].to_numpy() == pytest.approx(
-        original.iloc[:, 1:].to_numpy(), rel=0.02, abs=0.1, nan_ok=True
-    )
+    assert original["z"].notna().sum() > 20
+    pd.testing.assert_frame_equal(from_bag, original, atol=1e-3)
     assert runs[1].query("SELECT stamp FROM frames ORDER BY frame")["stamp"].to_pylist() == stamps

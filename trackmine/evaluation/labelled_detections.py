@@ -36,7 +36,7 @@ class _Image(NamedTuple):
 
 
 def read_found(source: Location | Run) -> pa.Table:
-    """Read what `detect` wrote, or a run's boxes, each with its track's category and score."""
+    """Read what `detect` wrote, or a run's boxes, each with its track's category and confidence."""
     if isinstance(source, Location) and not (source / "manifest.json").exists():
         table = read_detections(source)
         backwards = table.filter((pc.field("x2") < pc.field("x1")) | (pc.field("y2") < pc.field("y1")))

@@ -18,7 +18,7 @@ from trackmine.store.run import Run
 # A track's class is its category, so the user's names count. Junk has none. Boxes are cut to the frame, as in exports.
 RUN_BOXES_SQL = """
     FROM (
-        SELECT sequence, frame, track_id, tracks.score, locator,
+        SELECT sequence, frame, track_id, coalesce(confidence, tracks.score) AS score, locator,
             lower(coalesce(category, CASE WHEN verdict = 'junk' THEN '' ELSE 'unknown' END)) AS label,
             greatest(x1, 0) AS x1, greatest(y1, 0) AS y1, least(x2, width) AS x2, least(y2, height) AS y2
         FROM observations JOIN tracks USING (track_id, sequence) JOIN categories USING (track_id)

@@ -14,6 +14,7 @@ from trackmine.files import Location
 from trackmine.store.user_csv import read_user_text
 
 _KITTI = re.compile(r"(\S+)\s+(\S+)\s+([^\W\d].*?)((?:\s+[-+.\d]\S*){14,15})")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # and not a spreadsheet's error, such as #REF!
 _MOT_CLASSES = {1: "person", 3: "car", 4: "bicycle", 5: "motorcycle"} | dict.fromkeys((2, 7, 8, 12), DISTRACTOR)
 _VISDRONE_CLASSES = (
     DONT_CARE, "person", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus",
@@ -45,7 +46,7 @@ def read_track_labels(file: Location) -> TrackLabels:
     if file.filesystem.isdir(file.path) and (file / "gt/gt.txt").exists():
         file = file / "gt/gt.txt"
     lines = [(number, line.strip().rstrip(",;")) for number, line in enumerate(read_user_text(file).splitlines(), 1)]
-    lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    lines = [(number, line) for number, line in lines if line and not _COMMENT.match(line)]
     if lines and lines[0][1].lstrip('"').casefold().startswith("frame"):
         del lines[0]
     if not lines:
