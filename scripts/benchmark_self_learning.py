@@ -30,7 +30,7 @@ from trackmine.evaluation.box_labels import BoxLabels, read_box_labels
 from trackmine.evaluation.detections import ScoredBoxes, score_detections
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import find_weights
+from trackmine.inference.weights import fetch_weights
 from trackmine.schemas.settings.detection import LearningSettings
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.settings.sources import SourceSettings
@@ -188,7 +188,7 @@ def cost(data, work, count=300):
     import torch  # only now: a child's peak memory starts from its parent's
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-    folder = find_weights(MiningSettings().oracle).folder
+    folder = fetch_weights(MiningSettings().oracle).folder
     processor, stock = AutoImageProcessor.from_pretrained(folder), AutoModelForObjectDetection.from_pretrained(folder)
     with torch.inference_mode():
         peer = seconds_each(lambda image: stock(**processor(image, do_resize=False, return_tensors="pt")), images)

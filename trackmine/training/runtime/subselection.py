@@ -41,16 +41,9 @@ def select(boxes: Boxes, example: Example, classes: Sequence[str], trained: Coll
         negative = clear & (best < IGNORE_IOU) & (cover(boxes, example.background_mask) >= MIN_COVER)
     against = example.complete or trained
     denied = np.outer(negative | (track >= 0), [name in against for name in classes])
-    for name, mask in example.unlike.items():
-        own = np.array(
-            [
-                annotation.box
-                for annotation in example.annotations
-                if annotation.label == name and annotation.role != "negative"
-            ]
-        )
-        apart = iou_matrix(boxes, own.reshape(-1, 4)).max(1, initial=0) < IGNORE_IOU
-        denied[:, classes.index(name)] |= apart & (cover(boxes, example.unpack(mask)) >= MIN_COVER)
+    for name in example.unlike.keys() & set(classes):
+        apart = iou_matrix(boxes, example.boxes("positive", "ignored", label=name)).max(1, initial=0) < IGNORE_IOU
+        denied[:, classes.index(name)] |= apart & (cover(boxes, example.unpack(example.unlike[name])) >= MIN_COVER)
     on_negative = iou_matrix(example.boxes("negative"), boxes) >= POSITIVE_IOU
     for label, rows in zip(example.labels("negative"), on_negative, strict=True):
         denied[rows] |= np.array(classes) == label
