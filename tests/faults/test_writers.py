@@ -14,6 +14,7 @@ from tests.runs import build_run, write_rows
 from trackmine import buckets
 from trackmine.cli.main import main
 from trackmine.files import Location
+from trackmine.schemas.manifest import FORMAT_VERSION
 from trackmine.store import lease
 from trackmine.store.lock import mining_lock
 from trackmine.store.run import Run
@@ -84,6 +85,7 @@ def test_clusters_keep_no_track_that_mining_has_replaced(clip, mined):
         "mine CLIP --out RUN",
         "run CLIP --out RUN",
         "status RUN",
+        "forget RUN street",
         "cluster RUN",
         "embed RUN",
         "report RUN",
@@ -98,7 +100,7 @@ def test_clusters_keep_no_track_that_mining_has_replaced(clip, mined):
 )
 def test_a_run_of_a_newer_format_is_refused_and_left_untouched(clip, mined, tmp_path, capsys, command):
     manifest = mined / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": FORMAT_VERSION + 1}))
     before, paths = contents(tmp_path), {"CLIP": clip, "RUN": mined, "OUT": tmp_path / "out"}
     assert main([str(paths.get(word, word)) for word in command.split()]) == 1
     assert "upgrade trackmine" in capsys.readouterr().err
