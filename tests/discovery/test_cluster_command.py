@@ -36,20 +36,20 @@ def run(tmp_path):
 
 
 def test_a_run_has_its_unknown_tracks_clustered(run):
-    summary = trackmine.cluster(run)
+    summary = trackmine.cluster(run, suggest_names=False)
     found = pd.read_parquet(f"{run.root}/clusters").set_index("track_id").sort_index()
     assert found["cluster"].tolist() == [0] * 12 + [1] * 8 + [-1]
     assert (summary.tracks, summary.clusters, summary.outliers, found["rare_rank"].idxmin()) == (21, 2, 1, "u20")
 
 
 def test_a_new_clustering_replaces_the_table_and_keeps_the_old_one(run):
-    trackmine.cluster(run)
+    trackmine.cluster(run, suggest_names=False)
     first = (run.root / "clusters/clusters.parquet").read_bytes()
-    trackmine.cluster(run, method="kmeans", clusters=5)
+    trackmine.cluster(run, suggest_names=False, method="kmeans", clusters=5)
     assert run.query("SELECT count(*) n, count(DISTINCT cluster) k FROM clusters").to_pylist() == [{"n": 21, "k": 5}]
     [kept] = (run.work / "clusterings").names()
     assert (run.work / "clusterings" / kept).read_bytes() == first
-    assert saved_settings(run) == {"method": "kmeans", "clusters": 5}
+    assert saved_settings(run) == {"suggest_names": False, "method": "kmeans", "clusters": 5}
 
 
 @pytest.mark.parametrize("count", [0, 1, 3])
@@ -105,7 +105,7 @@ def test_only_its_own_output_is_overwritten(tmp_path):
 
 
 def test_a_runs_names_are_its_labels_and_the_figure_is_drawn(run, tmp_path):
-    trackmine.cluster(run)
+    trackmine.cluster(run, suggest_names=False)
     with pytest.raises(TrackmineError, match="name more tracks"):
         trackmine.evaluate_clusters(run)
     trackmine.name(run, "Bench", cluster=0)

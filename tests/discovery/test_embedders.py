@@ -58,13 +58,13 @@ def test_a_triplet_network_draws_its_classes_together(run, model):
 
 def test_clusternet_follows_the_similarity_network_and_refuses_foreign_vectors(run, model):
     trackmine.embed(run, embedder=BACKBONE)
-    trackmine.cluster(run, method="clusternet", similarity=str(model))
+    trackmine.cluster(run, suggest_names=False, method="clusternet", similarity=str(model))
     groups = run.query("SELECT list(DISTINCT track_id[2]) AS kinds FROM clusters GROUP BY cluster")["kinds"]
     assert sorted(groups.to_pylist()) == [["0"], ["1"], ["2"]]
     trackmine.embed(run, embedder="facebook/detr-resnet-50")
     assert widths(run) == [256]
     with pytest.raises(TrackmineError, match="the run has those of facebook/detr-resnet-50"):
-        trackmine.cluster(run, method="clusternet", similarity=str(model))
+        trackmine.cluster(run, suggest_names=False, method="clusternet", similarity=str(model))
 
 
 def test_a_picture_finds_its_like_without_loading_torch_beside_faiss(run, tmp_path):
@@ -93,9 +93,9 @@ def test_vectors_of_two_models_are_never_compared(run, mishap):
     if mishap == "mined again":
         write_rows(run, "embeddings", "sequence-1", mined)
     with pytest.raises(TrackmineError, match="finish with `trackmine embed"):
-        trackmine.cluster(run)
+        trackmine.cluster(run, suggest_names=False)
     assert trackmine.embed(run).sequences == 1
-    assert (widths(run), trackmine.cluster(run).tracks) == ([384], 18)
+    assert (widths(run), trackmine.cluster(run, suggest_names=False).tracks) == ([384], 18)
 
 
 @pytest.mark.parametrize(

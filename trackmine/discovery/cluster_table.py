@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from trackmine.discovery.assignment import Clustering
 from trackmine.discovery.clustering import cluster_embeddings, min_cluster_size
-from trackmine.discovery.naming import Namer, SuggestedName, typical_members
+from trackmine.discovery.naming import Namer, SuggestedName, common_words, typical_members
 from trackmine.discovery.objectness import looks_like_junk, refine_scores
 from trackmine.discovery.ranking import known_embeddings
 from trackmine.discovery.rare import RareQueue, rare_queue
@@ -68,11 +68,13 @@ def cluster_unknowns(run: Run, settings: ClusterSettings, progress: StageProgres
             model = load_text_model(settings)
             namer = Namer(run, model, own, progress or (lambda stage, done, total: None))
             names = namer.suggest([ids.take(rows).to_pylist() for rows in typical_members(found)], "Naming clusters")
+            doubtful = namer.doubtful_finds(ids.take(queue.rows).to_pylist(), common_words(found, names))
+            queue = queue.demoted(doubtful)
             stamps, naming = {_MODEL_STAMP: model.version.model_dump_json()}, _list_names(names)
         except TrackmineError as error:
             if own or settings.text_model != NamingSettings().text_model:
                 raise
-            naming = f"No names are suggested: {error}. --no-suggest-names skips this step."
+            names, naming = [], f"No names are suggested: {error}. --no-suggest-names skips this step."
     save_run_clusters(run, _table(ids, found, queue, names).replace_schema_metadata(stamps), settings)
     return replace(_summary(found, queue, settings), naming=naming)
 

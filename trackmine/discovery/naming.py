@@ -1,6 +1,7 @@
 """A suggested name for each cluster, from what the text-image model sees in a few of its members."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,8 +10,10 @@ from scipy.special import softmax
 
 from trackmine.discovery.assignment import Clustering
 from trackmine.discovery.neighbours import rows_by_label
+from trackmine.discovery.rare import tiny_size
+from trackmine.discovery.similarity import best_rows
 from trackmine.discovery.text_search import StageProgress, crop_vectors
-from trackmine.discovery.vocabulary import BACKGROUND, OBJECTS, read_names, word_vectors
+from trackmine.discovery.vocabulary import BACKGROUND, OBJECTS, narrower_names, read_names, word_vectors
 from trackmine.models.siglip import TextImageModel
 from trackmine.store.run import Run
 
@@ -19,6 +22,11 @@ _CROPS = 400  # with more clusters than this allows, each gives fewer members
 _TYPICAL_SHARE = 0.75  # members are spread over this share of the cluster, without its oddest
 # The background words are a fiftieth of the vocabulary. Groups of objects give them under a tenth of the probability.
 _BACKGROUND_SHARE = 0.1
+# A small crop seldom shows a species or a make, so one is offered only if it has this share of its broader kind.
+_SURE_SHARE = 0.8
+_LIKELIEST = 3
+# Rare finds are checked a batch at a time, until so many have passed or so many have been checked.
+_FINDS_AT_ONCE, _FINDS_PASSED, _FINDS_CHECKED = 16, 10, 48
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class SuggestedName:
     probability: float
     """Of the name, or of background, among all the words."""
     background: bool
+    likeliest: tuple[str, ...]
+    """The few likeliest of all the words, whether or not they may be offered."""
 
 
 class Namer:
@@ -41,6 +51,9 @@ class Namer:
         background = [name for name in read_names(BACKGROUND) if name not in taken]
         self._words = [*own, *general, *background]
         self._offered, self._objects = len(own) or len(general), len(own) + len(general)
+        places = {word: place for place, word in enumerate(self._words)}
+        kinds = {} if own else narrower_names()
+        self._kinds = [[places[name] for name in (broad, *sorts)] for broad, sorts in kinds.items()]
         self._vectors = model.logit_scale * word_vectors(model, self._words, partial(progress, "Embedding words"))
         self._crops, self._progress = crop_vectors(run, model), progress
 
@@ -50,13 +63,41 @@ class Namer:
         members = np.split(vectors, np.cumsum([len(group) for group in groups])[:-1])
         return [self._name(softmax(self._vectors @ own.mean(axis=0))) for own in members]
 
+    def doubtful_finds(self, finds: Sequence[str], common: Collection[str]) -> list[int]:
+        """List the places, among the first rare finds, of those that are background or of a `common` kind."""
+        doubtful: list[int] = []
+        for start in range(0, min(len(finds), _FINDS_CHECKED), _FINDS_AT_ONCE):
+            if start - len(doubtful) >= _FINDS_PASSED:
+                break
+            names = self.suggest([[find] for find in finds[start : start + _FINDS_AT_ONCE]], "Checking rare finds")
+            doubtful += [at for at, name in enumerate(names, start) if name.background or name.likeliest[0] in common]
+        return doubtful
+
     def _name(self, probabilities: np.ndarray) -> SuggestedName:
+        likeliest = tuple(self._hedged(place, probabilities)[0] for place in best_rows(probabilities, _LIKELIEST))
         background = probabilities[self._objects :]
         if background.sum() > _BACKGROUND_SHARE:
             word = self._words[self._objects + background.argmax()]
-            return SuggestedName(f"background ({word})", float(background.sum()), True)
-        best = probabilities[: self._offered].argmax()
-        return SuggestedName(self._words[best], float(probabilities[best]), False)
+            return SuggestedName(f"background ({word})", float(background.sum()), True, likeliest)
+        return SuggestedName(
+            *self._hedged(int(probabilities[: self._offered].argmax()), probabilities), False, likeliest
+        )
+
+    def _hedged(self, place: int, probabilities: np.ndarray) -> tuple[str, float]:
+        """Give a word and its probability or, if it does not stand out among its kind, those of the kind."""
+        for kind in self._kinds:
+            if place in kind and probabilities[place] < _SURE_SHARE * (total := probabilities[kind].sum()):
+                return self._words[kind[0]], float(total)
+        return self._words[place], float(probabilities[place])
+
+
+def common_words(found: Clustering, names: Sequence[SuggestedName]) -> set[str]:
+    """Collect the likeliest words of the kinds that fill clusters. Small clusters of one name count together."""
+    sizes = Counter[str]()
+    for name, size in zip(names, np.bincount(found.cluster[found.cluster >= 0]).tolist(), strict=True):
+        sizes[name.likeliest[0]] += size
+    limit = tiny_size(len(found.cluster))
+    return {word for name in names if sizes[name.likeliest[0]] > limit for word in name.likeliest}
 
 
 def typical_members(found: Clustering) -> list[np.ndarray]:

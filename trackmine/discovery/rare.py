@@ -3,6 +3,7 @@
 A rare kind is far from the crowd, and yet its few tracks resemble each other. Junk is far from everything.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,11 @@ class RareQueue:
     repeats: list[np.ndarray]
     """For each find, the rows that it stands for, apart from its own."""
 
+    def demoted(self, places: Sequence[int]) -> "RareQueue":
+        """Move the finds at these places to the end."""
+        order = np.argsort(np.isin(np.arange(len(self.rows)), places), kind="stable")
+        return RareQueue(self.rows[order], [self.repeats[place] for place in order])
+
 
 def rare_queue(
     embeddings: np.ndarray,
@@ -49,7 +55,7 @@ def rare_queue(
     junk = np.zeros(len(embeddings), bool) if junk is None else junk
     if len(embeddings) < 2:
         return RareQueue(np.flatnonzero(~junk), [np.arange(0)] * int(np.sum(~junk)))
-    ungrouped = (found.cluster < 0) | (np.bincount(found.cluster + 1)[found.cluster + 1] <= _tiny(len(embeddings)))
+    ungrouped = (found.cluster < 0) | (np.bincount(found.cluster + 1)[found.cluster + 1] <= tiny_size(len(embeddings)))
     rows = np.lexsort((-found.outlier_score, ~ungrouped))[:_CANDIDATES]
     crowd = _Crowd(embeddings, known)
     points, near = crowd.around(rows)
@@ -66,7 +72,8 @@ def rare_queue(
     return _collapse(rows, points, order[eligible[order]], np.maximum(_REPEAT_WITHIN * from_crowd, SHORTEST))
 
 
-def _tiny(count: int) -> int:
+def tiny_size(count: int) -> int:
+    """Give the most tracks, of `count`, that a rare kind may have."""
     return int(np.clip(_TINY_SHARE * count, *_TINY_BOUNDS))
 
 
@@ -82,10 +89,10 @@ class _Crowd:
         self._points = directions(crowd, self._centre)
 
     def around(self, rows: np.ndarray) -> tuple[np.ndarray, Neighbours]:
-        """These tracks as points, and their neighbours up to where the crowd begins."""
+        """Give these tracks as points, and their neighbours up to where the crowd begins."""
         points = directions(self._embeddings[rows], self._centre)
         own_rows = np.where(np.isin(rows, self._sampled), np.searchsorted(self._sampled, rows), -1)
-        depth = max(_tiny(len(self._embeddings)), round(_CROWD_SHARE * len(self._points)))
+        depth = max(tiny_size(len(self._embeddings)), round(_CROWD_SHARE * len(self._points)))
         return points, find_neighbours(points, depth, self._points, own_rows)
 
 

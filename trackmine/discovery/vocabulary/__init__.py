@@ -35,6 +35,12 @@ def read_names(file: Location) -> list[str]:
     return list(names.values())
 
 
+def narrower_names() -> dict[str, list[str]]:
+    """Read which names of the general vocabulary are sorts of a broader one, as a sparrow is a bird."""
+    lines = (line.split(": ") for line in read_user_text(FOLDER / "kinds.txt").splitlines())
+    return {broad: sorts.split(", ") for broad, sorts in lines}
+
+
 def vector_file_name(model: TextImageModel) -> str:
     return f"{hashlib.sha1(f'{model.version.revision} {PROMPT}'.encode()).hexdigest()[:16]}.parquet"
 

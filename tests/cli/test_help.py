@@ -1,0 +1,48 @@
+import argparse
+from typing import Annotated
+
+import pytest
+from pydantic import Field
+
+from trackmine.cli.console import ProgressDisplay
+from trackmine.cli.options import add_settings, given_settings
+from trackmine.schemas.settings.base import Flag, Settings
+
+
+class Example(Settings):
+    gap_seconds: float = Field(2.0, gt=0)
+    """A gap."""
+    workers: Annotated[int | None, Flag("COUNT", common=True, default="50% of the cores")] = None
+    """Workers."""
+    thin: bool = True
+    """Thin."""
+
+
+def test_help_lists_common_settings_first_with_their_own_defaults():
+    parser = argparse.ArgumentParser("example")
+    parser.add_argument("run", metavar="RUN")
+    add_settings(parser, Example)
+    assert " ".join(parser.format_usage().split()) == "usage: example RUN [options]"
+    common, others = " ".join(parser.format_help().split()).split("more settings:")
+    assert "--workers COUNT Workers. Default: 50% of the cores." in common
+    assert "--gap-seconds SECONDS A gap. Default: 2. --thin, --no-thin Thin. Default: on." in others
+    assert given_settings(parser.parse_args(["r", "--workers", "3"])) == {"workers": "3"}
+
+
+def test_a_log_gets_each_stages_start_and_end_once(capsys):
+    with ProgressDisplay() as show:
+        for stage in ("Mining", "Training"):
+            for done in (0, 1, 2, 3, 3):
+                show(stage, done, 3)
+    lines = ["Mining: 0 of 3", "Mining: 3 of 3", "Training: 0 of 3", "Training: 3 of 3"]
+    assert capsys.readouterr().err.splitlines() == lines
+
+
+def test_a_terminal_gets_its_cursor_back_after_an_interruption(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    with pytest.raises(KeyboardInterrupt), ProgressDisplay() as show:
+        show("Reading [bold]", 1, 3)
+        raise KeyboardInterrupt
+    shown = capsys.readouterr().err
+    assert "Reading [bold]" in shown and shown.endswith("\x1b[?25h")
