@@ -1,4 +1,4 @@
-"""The figures in docs/discovery.md. DATA holds `ktc`, `kitti-raw` and `coco`.
+"""The figures in docs/benchmarks/discovery.md. DATA holds `ktc`, `kitti-raw` and `coco`.
 
 python scripts/benchmark_discovery.py quality DATA
 python scripts/benchmark_discovery.py scale DATA [--tracks 5000000]

@@ -128,7 +128,7 @@ def test_clusters_are_named_from_a_few_members_and_background_comes_last(tmp_pat
     summary = trackmine.cluster(run)
     assert suggestions(run) == ["background (hedge)", "bollard", "bird"]
     assert "Suggested names: 1 bollard, 2 bird. Background: 0." in str(summary)
-    assert len(seen) < 20
+    assert 15 <= len(seen) <= 15 + summary.rare_finds
     seen.clear()
     with run.connect() as connection:
         assert (cluster_order(connection), cluster_order(connection, undecided_only=True)) == ([1, 2, 0], [1, 2])

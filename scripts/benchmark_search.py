@@ -1,0 +1,65 @@
+"""The time of a search in a large run, for docs/benchmarks/discovery.md. It needs 10 kB of disk a track.
+
+python scripts/benchmark_search.py RUN OUT [--tracks 360000]
+
+OUT is made of copies of RUN's tracks, a sequence for each copy, with noise on their embeddings.
+"""
+
+import argparse
+import resource
+import sys
+
+import numpy as np
+import pyarrow as pa
+from measuring import measure
+
+import trackmine
+from trackmine.files import Location
+from trackmine.schemas.manifest import Manifest
+from trackmine.schemas.tables import TABLES
+from trackmine.store.context_crops import read_context_crops
+from trackmine.store.embeddings import embedding_matrix
+from trackmine.store.run import Run, open_run
+
+NOISE = 0.01
+
+
+def enlarge(source: Run, out: Location, count: int) -> None:
+    tracks = source.query(
+        """
+        SELECT * EXCLUDE (crop) FROM tracks JOIN embeddings USING (track_id)
+        JOIN (SELECT track_id, frame, x1, y1, x2, y2 FROM crops) USING (track_id)
+        WHERE frame = representative_frame ORDER BY track_id
+        """
+    )
+    with source.connect() as connection:
+        contexts = [crop.jpeg for crop in read_context_crops(connection, tracks["track_id"].to_pylist())]
+    run = Run(out).save_manifest(Manifest(package_version=trackmine.__version__))
+    embeddings, random = embedding_matrix(tracks["embedding"]), np.random.default_rng(0)
+    for start in range(0, count, len(tracks)):
+        noisy = embeddings + NOISE * random.standard_normal(embeddings.shape, np.float32)
+        columns = dict(zip(tracks.column_names, tracks.columns, strict=True)) | {
+            "track_id": [f"t{start + row:015x}" for row in range(len(tracks))],
+            "sequence": [f"copy-{start}"] * len(tracks),
+            "embedding": pa.FixedSizeListArray.from_arrays(noisy.ravel(), noisy.shape[1]),
+            "context": contexts,
+            "crop": pa.nulls(len(tracks)),
+        }
+        for name in ("tracks", "crops", "embeddings"):
+            with run.table_writer(name, f"copy-{start}") as writer:
+                writer.write_table(pa.table(columns).select(TABLES[name].names).cast(TABLES[name])[: count - start])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run")
+    parser.add_argument("out", type=Location.of)
+    parser.add_argument("--tracks", type=int, default=360_000)
+    arguments = parser.parse_args()
+    if not arguments.out.exists():
+        enlarge(open_run(arguments.run), arguments.out, arguments.tracks)
+    spent = 0.0
+    for case, text in (("first", "bollard"), ("a word of the vocabulary", "window"), ("a phrase", "a round red sign")):
+        cost = measure([sys.executable, "-m", "trackmine", "search", arguments.out.uri, text])
+        before, spent = spent, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        print(f"{case}: {cost.seconds:.1f} s, {spent - before:.1f} core-seconds, {cost.gigabytes:.2f} GB", flush=True)

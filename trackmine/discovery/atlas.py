@@ -1,1 +1,0 @@
-from trackmine.discovery.similarity import map_tracks as map_tracks

@@ -1,1 +1,0 @@
-from trackmine.discovery.similarity import TrackIndex as TrackIndex
