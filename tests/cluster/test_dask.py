@@ -24,14 +24,6 @@ def test_dask_mines_the_local_runners_tracks_on_both_workers_which_load_each_mod
         assert "DetrGraph" in worker.loads() and len(worker.loads()) == len(set(worker.loads()))
 
 
-def test_dask_workers_embed_a_run_again(dask, s3):
-    succeed(*dask.mine(run := s3 / "embedded"))
-    assert "Embedding: " in succeed("embed", run, "--embedder", "oracle", *dask.flags)
-    found = tables(run.uri)
-    assert [len(row["embedding"]) for row in found["embeddings"]] == [256] * len(found["tracks"])
-    assert any("DetectorFeatures" in worker.loads() for worker in dask.workers)
-
-
 def test_dask_workers_share_no_disk_with_the_launcher_or_with_each_other(dask, clip):
     for path in (
         clip,
@@ -73,3 +65,13 @@ def test_dask_workers_report_a_model_that_they_cannot_load(dask, s3, tmp_path):
     revision = json.loads((s3 / "broken/manifest.json").read_bytes())["models"]["oracle"]["revision"]
     assert (s3 / f"broken/work/models/{revision}/model.safetensors").read_bytes() == b"not tensors"
     assert not shards(f"{s3}/broken", "failed")
+
+
+def test_dask_workers_embed_the_stored_crops_as_mining_did(dask, s3, expected):
+    succeed(*dask.mine(run := s3 / "embedded"))
+    (name,) = set((run / "embeddings").names()) - {"empty.parquet"}
+    (run / "embeddings" / name).remove()
+    before = sum(len(worker.loads()) for worker in dask.workers)
+    assert "Embedding: " in succeed("embed", run, *dask.flags)
+    assert tables(run.uri) == expected
+    assert sum(len(worker.loads()) for worker in dask.workers) == before + 1
