@@ -80,9 +80,6 @@ def fetch_weights(model: str, revision: str | None = None) -> Weights:
     return Weights(version, folder)
 
 
-find_weights = fetch_weights
-
-
 def is_downloaded(model: str) -> bool:
     """Tell, with no connection, whether a model is a folder here or is whole in the hub's cache."""
     snapshot = cached_snapshot(model, TESTED_REVISIONS.get(model))
