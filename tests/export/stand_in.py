@@ -17,6 +17,8 @@ from trackmine.training import launch
 from trackmine.transforms import autolabel_steps
 from trackmine.workers.failures import TaskFailed
 
+LOOK_ALIKE = 5  # the kind of thing that it takes for any class, with a lower score
+
 
 class ColourDetector:
     batch = 2
@@ -29,12 +31,13 @@ class ColourDetector:
 
     def _detect(self, image):
         rows = [
-            (x, y, x + width, y + height, index)
+            (x, y, x + width, y + height, index, score)
             for index, kind in enumerate(self._kinds)
-            for x, y, width, height, _ in _patches(image, kind)
+            for colour, score in ((kind, 0.7), (LOOK_ALIKE, 0.55))
+            for x, y, width, height, _ in _patches(image, colour)
         ]
-        found = np.array(rows, float).reshape(-1, 5)
-        return Detections.one_class_each(found[:, :4], np.full(len(rows), 0.7), found[:, 4], self.classes)
+        found = np.array(rows, float).reshape(-1, 6)
+        return Detections.one_class_each(found[:, :4], found[:, 5], found[:, 4], self.classes)
 
 
 def _patches(image, kind):

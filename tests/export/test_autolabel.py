@@ -137,6 +137,24 @@ def test_an_export_is_complete_by_default_and_takes_frames_where_no_named_track_
     assert (summary.incomplete, stand_in.frames) == ({}, 4 * rate)
 
 
+def test_found_boxes_smaller_than_any_named_are_ignored_where_the_format_can_say_so(run, stand_in, tmp_path):
+    settings = {"category": "bin", "split": "none", "thin": False, "images": False}
+    coco, yolo = (trackmine.export(run, tmp_path / form, format=form, **settings) for form in ("coco", "yolo"))
+    assert (coco.boxes["bin"], coco.doubtful_boxes) == ({"train": 30}, len(FOOTAGE["missed"].frames))
+    assert (yolo.boxes["bin"], yolo.doubtful_frames) == ({"train": 42}, 0)
+
+
+def test_what_scores_far_below_the_named_tracks_is_not_taken_for_their_class(stand_in, tmp_path):
+    look_alike = replace(FOOTAGE["sign"], kind=5)
+    run = build_run(tmp_path, [FOOTAGE["named"]], footage=[FOOTAGE["named"], FOOTAGE["unnamed"], look_alike])
+    trackmine.name(run, "bin", tracks="named")
+    trackmine.autolabel(run)
+    assert boxes(run, "bin") == truth(BINS[:2])
+    trackmine.name(run, verdict="cleared", tracks="named")
+    trackmine.autolabel(run, stand_in.model(bin=2))
+    assert boxes(run, "bin") == truth([*BINS[:2], look_alike])
+
+
 def test_an_export_detects_again_only_when_names_have_changed_and_keeps_other_findings(run, stand_in, tmp_path):
     def export(**settings):
         return trackmine.export(run, tmp_path / "out", images=False, **settings)

@@ -10,7 +10,6 @@ from trackmine.autolabelling.matching import StoredTrack, match_tracks
 from trackmine.autolabelling.paths import BoxPath, FoundObject, SequenceClock, confirm
 from trackmine.geometry.boxes import iou
 
-THRESHOLDS = np.array([0.5])
 LOOK = np.random.default_rng(0).integers(0, 255, 108)
 
 
@@ -34,32 +33,32 @@ def detected(number, boxes, score=0.9, flow=0.0, continues=True):
 
 def test_small_fast_objects_are_linked_though_their_boxes_never_overlap_and_flow_misses_them():
     frames = [detected(step, [square(15 * step), square(200 - 18 * step, 60)]) for step in range(8)]
-    tracks = list(link_detections(frames, THRESHOLDS))
+    tracks = list(link_detections(frames))
     assert [[box[1] for box in track.boxes] for track in tracks] == [[0] * 8, [60] * 8]
 
 
 def test_flow_keeps_a_row_of_like_objects_apart_when_each_moves_to_its_neighbours_place():
     frames = [detected(step, [square(30 * place + 24 * step) for place in range(4)], flow=24) for step in range(5)]
-    tracks = list(link_detections(frames, THRESHOLDS))
+    tracks = list(link_detections(frames))
     assert [np.diff(np.array(track.boxes)[:, 0]).tolist() for track in tracks] == [[24] * 4] * 4
 
 
 def test_no_track_crosses_a_cut():
     frames = [detected(step, [square(0)], continues=step != 3) for step in range(5)]
-    assert [track.frames for track in link_detections(frames, THRESHOLDS)] == [[0, 1, 2], [3, 4]]
+    assert [track.frames for track in link_detections(frames)] == [[0, 1, 2], [3, 4]]
 
 
-def test_a_missed_frame_is_filled_in_and_weak_detections_need_a_trusted_one():
+def test_a_missed_frame_is_filled_in_and_a_track_needs_good_detections():
     clock = SequenceClock(np.arange(5), np.arange(5) / 5, np.arange(5) / 5)
 
     def objects(scores):
         frames = [detected(step, [square(4 * step)] * bool(score), score) for step, score in enumerate(scores)]
-        return [confirm(track, ["cone"], THRESHOLDS, clock) for track in link_detections(frames, THRESHOLDS)]
+        return [confirm(track, ["cone"], np.array([0.5]), clock) for track in link_detections(frames)]
 
     [found] = objects([0.45, 0.9, 0, 0.8, 0.7])
     assert found.path.boxes[:, 0].tolist() == [0, 4, 8, 12, 16]
     assert found.path.measured.tolist() == [True, True, False, True, True]
-    assert objects([0.3, 0.4, 0.3, 0.4, 0.3]) == [None]
+    assert objects([0.3, 0.6, 0.3, 0.4, 0.3]) == [None]
 
 
 def path(frames, lanes):

@@ -3,6 +3,9 @@
 import gzip
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
+
+import numpy as np
 
 from trackmine.files import Location
 from trackmine.schemas.arrays import Array
@@ -79,6 +82,11 @@ class DetectedFrame(Record):
     flow: Array
     """How far each has moved since the frame before, in x and y, by optical flow."""
     descriptors: Array
+
+    def trusted(self, min_scores: np.ndarray) -> Self:
+        """Keep the detections that reach their class's score."""
+        kept = self.scores >= min_scores[self.labels]
+        return self.model_copy(update={name: rows[kept] for name, rows in self if isinstance(rows, np.ndarray)})
 
 
 class ShardDetections(Record):

@@ -22,7 +22,6 @@ RESIZING = 0.3  # the log of the ratio of a side
 # Costs, as negative log-likelihoods.
 UNLIKE = 4.0  # for appearances that do not correlate at all
 MISSED = 1.0  # for each frame that was passed over
-WEAK = 0.5  # so that a trusted detection is preferred
 MAX_COST = 7.5
 
 MAX_GAP_SECONDS = 0.65
@@ -49,7 +48,7 @@ class _OpenTrack:
     """Pixels a second, or NaN before its second detection."""
 
 
-def link_detections(frames: Iterable[DetectedFrame], thresholds: np.ndarray) -> Iterator[DetectionTrack]:
+def link_detections(frames: Iterable[DetectedFrame]) -> Iterator[DetectionTrack]:
     """Yield each track when it ends. Every detection is in exactly one, and none crosses a scene cut."""
     active: list[_OpenTrack] = []
     for step, frame in enumerate(frames):
@@ -59,7 +58,7 @@ def link_detections(frames: Iterable[DetectedFrame], thresholds: np.ndarray) -> 
         ]
         yield from (each.track for each, lives in zip(active, alive, strict=True) if not lives)
         active = [each for each, lives in zip(active, alive, strict=True) if lives]
-        links = _assign(active, frame, step, thresholds)
+        links = _assign(active, frame, step)
         for index, box in enumerate(frame.boxes):
             if (state := links.get(index)) is None:
                 active.append(state := _OpenTrack(DetectionTrack(), frame.descriptors[index], step, np.full(2, np.nan)))
@@ -75,7 +74,7 @@ def link_detections(frames: Iterable[DetectedFrame], thresholds: np.ndarray) -> 
     yield from (each.track for each in active)
 
 
-def _assign(active: list[_OpenTrack], frame: DetectedFrame, step: int, thresholds: np.ndarray) -> dict[int, _OpenTrack]:
+def _assign(active: list[_OpenTrack], frame: DetectedFrame, step: int) -> dict[int, _OpenTrack]:
     """Find the track that each detection continues, by the detection's index."""
     if not active or not len(frame.boxes):
         return {}
@@ -83,7 +82,6 @@ def _assign(active: list[_OpenTrack], frame: DetectedFrame, step: int, threshold
     missed = np.array([step - each.step - 1 for each in active])[:, None]
     resized = np.log(sizes(frame.boxes)[None] / sizes(last)[:, None]) / RESIZING
     costs = _motion_costs(active, last, missed, frame) + (resized**2).mean(-1) / 2 + MISSED * missed
-    costs += WEAK * (frame.scores < thresholds[frame.labels])
     rows, columns = np.nonzero(costs < MAX_COST)
     if len(rows):
         earlier = np.array([each.descriptor for each in active], np.float32)

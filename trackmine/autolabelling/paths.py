@@ -53,19 +53,16 @@ class SequenceClock:
 
 
 def confirm(
-    track: DetectionTrack, classes: list[str], thresholds: np.ndarray, clock: SequenceClock
+    track: DetectionTrack, classes: list[str], min_scores: np.ndarray, clock: SequenceClock
 ) -> FoundObject | None:
-    """Accept a track that has a trusted detection. Its weaker ones are then believed too, and its gaps are filled."""
-    scores, times = np.array(track.scores), np.array(track.times)
-    label = int(np.bincount(track.labels, scores).argmax())
-    if scores.max() < thresholds[label]:
+    """Accept a track whose best detections reach its class's score, and interpolate its other frames."""
+    label, times = int(np.bincount(track.labels, track.scores).argmax()), np.array(track.times)
+    if (score := float(np.sort(track.scores)[-BEST:].mean())) < min_scores[label]:
         return None
     span = slice(np.searchsorted(clock.nearest_seen, times[0]), np.searchsorted(clock.nearest_seen, times[-1], "right"))
     frames = clock.frames[span]
     measured = np.isin(frames, track.frames)
-    box_scores = np.full(len(frames), np.nan)
-    box_scores[measured] = scores
+    scores = np.full(len(frames), np.nan)
+    scores[measured] = track.scores
     boxes = interpolate(clock.times[span], times, np.array(track.boxes))
-    return FoundObject(
-        classes[label], float(np.sort(scores)[-BEST:].mean()), BoxPath(frames, boxes, measured, box_scores)
-    )
+    return FoundObject(classes[label], score, BoxPath(frames, boxes, measured, scores))

@@ -10,6 +10,7 @@ import duckdb
 import numpy as np
 import pyarrow.compute as pc
 
+from trackmine.autolabelling.calibration import min_scores
 from trackmine.autolabelling.cropping import CropTask
 from trackmine.autolabelling.evidence import AutolabelWork, LabellingRecord, SequencePlan
 from trackmine.autolabelling.linking import link_detections
@@ -40,16 +41,15 @@ class SequenceFindings:
     """For each new track that has no crop yet: its representative frame, its place in `findings`, and its box."""
 
 
-def link_sequence(key: str, work: AutolabelWork) -> LinkedSequence:
+def link_sequence(key: str, work: AutolabelWork, named_scores: dict[str, float]) -> LinkedSequence:
     """Link the detections of a plan's shards, which are read one at a time, and keep the tracks that are objects."""
     plan = work.plan(key)
     results = (work.detections(shard.id) for shard in plan.shards)
     first = next(results)
-    frames = (frame for result in chain([first], results) for frame in result.frames)
+    for_detections, for_tracks = min_scores(first, named_scores)
+    frames = (frame.trusted(for_detections) for result in chain([first], results) for frame in result.frames)
     clock, classes = _clock(plan, work), first.classes if plan.classes is None else plan.classes
-    found = (
-        confirm(each, first.classes, first.thresholds, clock) for each in link_detections(frames, first.thresholds)
-    )
+    found = (confirm(track, first.classes, for_tracks, clock) for track in link_detections(frames))
     return LinkedSequence(key, classes, [each for each in found if each and each.label in classes])
 
 

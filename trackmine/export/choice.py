@@ -15,6 +15,7 @@ UNKNOWN = "unknown"
 
 # Where this share of a cluster has one name, its unnamed tracks may well be the same thing, and are not background.
 NAMED_SHARE = 0.25
+SMALLEST_SHARE = 0.02  # of the named boxes, which may be smaller than the size that counts as their least
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,13 @@ def named_classes(connection: duckdb.DuckDBPyConnection, settings: ExportSetting
 
 
 def choose_tracks(
-    connection: duckdb.DuckDBPyConnection, settings: ExportSettings, complete: Collection[str]
+    connection: duckdb.DuckDBPyConnection, settings: ExportSettings, complete: Collection[str], marks_doubt: bool
 ) -> list[str]:
     """Give the exported classes, and make the table `exported` of all of their tracks.
 
     Its columns are `track_id`, `sequence`, `number` (from 1), `category`, `score`, `representative_frame`, `doubtful`,
-    and `chosen`: whether the track is a reason to export a frame. Clusters cast no doubt on a `complete` class, since
-    a detector has judged their tracks.
+    `chosen`: whether the track is a reason to export a frame, and `min_size`: the longer side below which a box of it
+    is doubtful. Clusters cast no doubt on a `complete` class, since a detector has judged their tracks.
     """
     classes = _judge_tracks(connection, settings)
     connection.execute(
@@ -59,17 +60,31 @@ def choose_tracks(
         ), hints AS (
             SELECT cluster, arg_max(likely, (share, likely)) AS likely FROM shares
             WHERE share >= {NAMED_SHARE} AND list_contains($hinted::TEXT[], likely) GROUP BY cluster
+        ), floors AS (
+            SELECT category, least($min_size, quantile_cont(greatest(x2 - x1, y2 - y1), {SMALLEST_SHARE})) AS floor
+            FROM (
+                SELECT track_id, x1, y1, x2, y2 FROM stored.observations
+                UNION ALL SELECT track_id, x1, y1, x2, y2 FROM corrections WHERE action = 'box'
+            ) JOIN judged USING (track_id)
+            WHERE source = 'user' AND list_contains($complete::TEXT[], category) GROUP BY category
         ), marked AS (
             SELECT *, coalesce(list_contains($classes, category), false) AS own
-            FROM judged LEFT JOIN hints USING (cluster)
+            FROM judged LEFT JOIN hints USING (cluster) LEFT JOIN floors USING (category)
             WHERE own OR (unknown AND verdict IS NULL AND likely IS NOT NULL)
         )
         SELECT track_id, sequence, score, representative_frame, own AND chosen AS chosen,
             doubtful OR NOT own AS doubtful, CASE WHEN own THEN category ELSE likely END AS category,
+            CASE WHEN track_id IN (SELECT track_id FROM findings ANTI JOIN corrected_tracks USING (track_id))
+                THEN coalesce(floor, 0) ELSE 0 END AS min_size,
             row_number() OVER (ORDER BY sequence, first_frame, track_id)::INT AS number
         FROM marked
         """,
-        {"classes": classes, "hinted": [name for name in classes if name not in complete]},
+        {
+            "classes": classes,
+            "hinted": [name for name in classes if name not in complete],
+            "complete": list(complete),
+            "min_size": settings.min_size if marks_doubt else 0.0,
+        },
     )
     return classes
 

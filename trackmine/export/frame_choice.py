@@ -19,7 +19,8 @@ _PLANNED = pa.schema([("sequence", pa.string()), ("time", pa.float64()), ("split
 # Boxes are cut to the frame, and one that leaves less than a pixel is no annotation.
 BOXES_SQL = """
     FROM (
-        SELECT exported.*, shown.* EXCLUDE (sequence), mask,
+        SELECT exported.* REPLACE (doubtful OR greatest(x2 - x1, y2 - y1) < min_size AS doubtful),
+            shown.* EXCLUDE (sequence), mask,
             greatest(x1, 0) AS x1, greatest(y1, 0) AS y1, least(x2, width) AS x2, least(y2, height) AS y2
         FROM observations JOIN exported USING (track_id, sequence) JOIN {frames} AS shown USING (sequence, frame)
     ) WHERE x2 - x1 >= 1 AND y2 - y1 >= 1

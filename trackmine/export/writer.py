@@ -95,7 +95,7 @@ class DatasetWriter:
         settings, form, root = self._settings, self._format, self._folder.root
         recordings = {sequence.name: sequence for sequence in self._run.manifest.sequences}
         with self._run.connect() as connection:
-            classes = choose_tracks(connection, settings, labels.complete)
+            classes = choose_tracks(connection, settings, labels.complete, form.marks_doubt)
             choice = choose_frames(connection, settings, form.consecutive, form.marks_doubt, self._missing)
             dataset = Dataset(connection, root, classes, list_images(connection), settings.masks, labels.incomplete)
             images = dataset.images if settings.images else []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from trackmine.autolabelling.calibration import named_scores
 from trackmine.autolabelling.cropping import run_embedder
 from trackmine.autolabelling.evidence import AutolabelJob, AutolabelWork, Labelling, SequencePlan
 from trackmine.autolabelling.planning import count_edits, is_written, plan_sequences, unlabelled
@@ -172,9 +173,15 @@ class AutolabelDriver:
                 stored = work.ids("detected")
             if ready := [key for key, plan in plans.items() if all(shard.id in stored for shard in plan.shards)]:
                 self._progress("Linking", 0, len(ready))
-                dispatcher.run(lambda into: findings_graph(into, ready, job, work), check_lock)
+                scores = self._named_scores(next(iter(plans.values())).labelling)
+                dispatcher.run(lambda into: findings_graph(into, ready, scores, job, work), check_lock)
                 self._progress("Linking", len(ready), len(ready))
         return sum(frames for shard, frames in pending.items() if shard in stored)
+
+    def _named_scores(self, labelling: Labelling) -> dict[str, float]:
+        """Calibrate on every sequence with names, and not only on those that are still to do."""
+        named = self._run.query("SELECT DISTINCT sequence FROM names")["sequence"].to_pylist()
+        return named_scores(self._work, plan_sequences(self._work.run, named, labelling, None, False))
 
     def _count(self) -> dict[str, ClassFindings]:
         rows = self._run.query(

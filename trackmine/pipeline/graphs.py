@@ -95,11 +95,13 @@ def detection_graph(
     )
 
 
-def findings_graph(pipeline: beam.Pipeline, plans: list[str], job: AutolabelJob, work: AutolabelWork) -> None:
+def findings_graph(
+    pipeline: beam.Pipeline, plans: list[str], named_scores: dict[str, float], job: AutolabelJob, work: AutolabelWork
+) -> None:
     """Turn those detections into tracks and labels."""
     _ = (
         pipeline
-        | LinkDetections(plans, work)
+        | LinkDetections(plans, named_scores, work)
         | MatchTracks(work)
         | CropNewTracks(job, work)
         | WriteFindings(work)

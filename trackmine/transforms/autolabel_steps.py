@@ -73,10 +73,11 @@ class LinkDetections(beam.PTransform):
     """Links the detections of each plan's sequence into objects."""
 
     keys: list[str]
+    named_scores: dict[str, float]
     work: AutolabelWork
 
     def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:
-        return start | beam.Create(self.keys) | beam.Map(link_sequence, self.work)
+        return start | beam.Create(self.keys) | beam.Map(link_sequence, self.work, self.named_scores)
 
 
 @dataclass

@@ -29,6 +29,8 @@ class ExportSettings(AutolabelSettings):
         None, ge=0, le=1
     )
     """Tracks below it are doubtful: they are marked to be ignored."""
+    min_size: Annotated[float, Flag("PIXELS")] = Field(24.0, ge=0)
+    """A found box is doubtful if its longer side is below this, and below those of the boxes that you named."""
     where: Annotated[str | None, Flag("CONDITION")] = None
     """Choose frames by the tracks that meet this SQL condition on tracks, categories and clusters."""
     sql: Annotated[str | None, Flag("QUERY")] = None
