@@ -1,4 +1,4 @@
-"""Mining's quality, speed and memory, beside its peers. docs/benchmarks.md defines the measures.
+"""Mining's quality, speed and memory, beside its peers. docs/evaluation.md defines the measures.
 
     python scripts/benchmark_mining.py DATA [quality] [speed] [presets] [cores] [length] [rates] [--work FOLDER]
 

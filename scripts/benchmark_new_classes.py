@@ -1,4 +1,4 @@
-"""A detector and a data set for a class that COCO lacks, from the twenty best tracks of it.
+"""A detector for a class that COCO lacks, from the twenty best tracks of it.
 
     python scripts/benchmark_new_classes.py DATA WORK [ROW...]
 
@@ -6,16 +6,13 @@ DATA is the folder of public data. WORK keeps the runs and models, so a repeat d
 """
 
 import argparse
-import csv
-import json
 import resource
 import time
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from novel_sets import EDGES, NAMED_TRACKS, NO_BOXES, average_precision, match, novel_sets
+from novel_sets import EDGES, NAMED_TRACKS, average_precision, novel_sets
 
 import trackmine
 from trackmine.files import Location
@@ -23,7 +20,7 @@ from trackmine.training.dataset import RunFrames, TrainingSet, add_run
 from trackmine.training.launch import parse_settings, train_parts
 from trackmine.training.parts import plan_parts
 
-ROWS = ("compact", "true-labels", "verdicts", "training-free", "faster-rcnn", "export", "speed")
+ROWS = ("compact", "true-labels", "verdicts", "training-free", "faster-rcnn", "speed")
 TRUE_FRAMES = 96  # as many as `train` takes
 POOR_STEPS = (3, 10, 30)
 NEAREST = 3
@@ -64,22 +61,6 @@ class Benchmark:
             (boxes[frames == i], scores[frames == i], truth) for i, (_, truth) in enumerate(self.novel.test_images())
         )
         return f"{average_precision(found):.1f}"
-
-    def export(self):
-        out = self.work / "export"
-        trackmine.export(self.run, out, format="coco", split="none", category=self.novel.label)
-        labels, boxes = json.loads(next(out.glob("**/*.json")).read_bytes()), defaultdict(list)
-        names = {image["id"]: Path(image["file_name"]).name for image in labels["images"]}
-        for entry in labels["annotations"]:
-            x, y, width, height = entry["bbox"]
-            boxes[names[entry["image_id"]]] += [] if entry["iscrowd"] else [(x, y, x + width, y + height)]
-        right, objects = [], 0
-        with (out / "frames.csv").open(newline="") as index:
-            for row in csv.DictReader(index):
-                if (truth := self.novel.footage.get((row["sequence"], int(row["frame"])))) is not None:
-                    verdicts, count = match(np.array(boxes[Path(row["image"]).name] or NO_BOXES), truth)
-                    right, objects = [*right, *verdicts[verdicts >= 0]], objects + count
-        return f"recall {np.sum(right) / objects:.0%}, precision {np.mean(right):.0%}, of {objects} boxes"
 
     def speed(self):
         images, seconds = [image for image, _ in self.novel.test_images()][:16], []
