@@ -101,7 +101,7 @@ def test_bad_files_are_named_the_rest_is_mined_and_mending_mines_only_them(pictu
     (frames / "17.png").write_bytes(good)
     write_video(clip, pictures[:3])
     assert main(command) == 0
-    assert before.items() <= shard_times(run).items() and len(shard_times(run)) == len(before) + 1
+    assert before.items() <= shard_times(run).items() and len(shard_times(run)) == len(before) + 2  # one of each
     opened = trackmine.open_run(run)
     assert trackmine.status(run).problems == []
     assert sorted(opened.table("sequences")["frame_count"].to_pylist()) == [3, 18]
