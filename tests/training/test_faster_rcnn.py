@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from PIL import Image
 
 import trackmine
 from tests.runs import build_run
@@ -44,3 +45,15 @@ def test_a_trained_detector_gains_a_class_and_keeps_the_one_that_the_video_lacks
     assert json.loads((tmp_path / "more/faster_rcnn.json").read_text())["classes"][-1] == "cluster-0"
     print(after := car_ap(tmp_path / "more", data, tmp_path / "found.parquet"))
     assert after.ap > 22
+
+
+def test_a_few_steps_give_a_model_that_detects_and_serves_as_an_oracle(tmp_path):
+    run = build_run(tmp_path)
+    trackmine.name(run, "crate", cluster=0)
+    quick = SMALL | {"weights": "resnet18", "steps": 3, "max_frames": 6, "held_out": 0.3, "enlarge": 0.3}
+    trackmine.train(run, tmp_path / "model", **quick)
+    detector = trackmine.load_detector(tmp_path / "model", min_score=0)
+    assert detector.classes == ["car", "crate", "person"]
+    assert len(detector(Image.open(tmp_path / "frames/0/000005.png")))
+    frames = sorted((tmp_path / "frames/0").iterdir())[:2]
+    assert not trackmine.mine(frames, tmp_path / "next", oracle=tmp_path / "model", prompts=0, workers=1).problems

@@ -48,7 +48,13 @@ def describe(trained: "Trained") -> list[str]:
         figures = ("-",) * 5
         if own := each.validation:
             ap = f"{each.before.ap:.0f} -> {own.ap:.0f}" if each.before else f"{own.ap:.0f}"
-            figures = (str(own.boxes), ap, f"{own.threshold:.2f}", f"{own.recall:.0%}", f"{own.precision:.0%}")
+            figures = (
+                str(own.boxes),
+                ap,
+                f"{own.threshold:.2f}" if each.new else "-",
+                f"{own.recall:.0%}",
+                f"{own.precision:.0%}",
+            )
         rows.append((each.name + " (new)" * each.new, str(each.tracks), *figures))
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     table = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

@@ -20,7 +20,7 @@ from trackmine.schemas.tables import BOX_COLUMNS
 from trackmine.sources.digests import digest
 from trackmine.sources.read import fetch_frames
 from trackmine.training.cyclists import with_bicycles
-from trackmine.training.runtime.examples import GRID, Annotation, Example, pack_mask
+from trackmine.training.runtime.examples import GRID, Annotation, BoxSource, Example, pack_mask
 from trackmine.training.runtime.subselection import MIN_COVER, cover
 
 Row = dict[str, Any]
@@ -102,14 +102,8 @@ def _annotations(rows: list[Row], frame: Row) -> tuple[Annotation, ...]:
         others += [own._replace(role="negative", label=name) for name in row["negative"]]
         # Where the oracle missed a known object, its propagated box is seldom tight enough to learn from.
         if row["positive"] and (row["measured"] or not row["from_oracle"]):
-            source = (
-                "propagated"
-                if not row["measured"]
-                else "exact"
-                if row["from_oracle"] or row["corrected"]
-                else "measured"
-            )
-            positives.append(own._replace(role="positive", source=source))  # type: ignore[arg-type]
+            measured: BoxSource = "exact" if row["from_oracle"] or row["corrected"] else "measured"
+            positives.append(own._replace(role="positive", source=measured if row["measured"] else "propagated"))
         else:
             others.append(own)
     # Two tracks of one object would teach a detector to find it twice.

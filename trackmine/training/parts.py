@@ -1,7 +1,8 @@
 """Dividing the classes of runs between the detectors of one model, and giving each its data set."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -139,12 +140,8 @@ def _part(
     kind: str, start: Start, sources: Sequence[_Source], classes: set[str], hidden: set[str], settings: TrainingSettings
 ) -> Part:
     trainer, new = find_trainer(kind), sorted(classes - (set(start.classes) - hidden))
-    budget: Callable[[float], int] = lambda share: int(np.ceil(share * settings.max_frames / len(sources)))  # noqa: E731
-    counts = (
-        (budget(_ANNOTATED_SHARE * max(len(new), 1) ** 0.5), budget(_OTHER_SHARE))
-        if trainer.self_trains
-        else (budget(1), 0)
-    )
+    shares = (_ANNOTATED_SHARE * max(len(new), 1) ** 0.5, _OTHER_SHARE) if trainer.self_trains else (1, 0)
+    counts = [math.ceil(share * settings.max_frames / len(sources)) for share in shares]
     chosen = [_frames(source, sorted(classes), new, *counts) for source in sources]
     dataset = TrainingSet(trainer.input_size(*_areas(chosen), settings.enlarge))
     for frames in chosen:

@@ -35,7 +35,9 @@ class ClassResult:
     @property
     def usable(self) -> bool | None:
         """None if it could not be validated."""
-        return self.validation and self.validation.ap >= USABLE_AP and self.validation.recall >= USABLE_RECALL
+        if self.validation is None:
+            return None
+        return self.validation.ap >= USABLE_AP and self.validation.recall >= USABLE_RECALL
 
     @property
     def advice(self) -> str:

@@ -20,7 +20,12 @@ from trackmine.errors import TrackmineError
 from trackmine.training.runtime.examples import Example
 from trackmine.training.runtime.job_folder import JobFolder, write_json
 from trackmine.training.runtime.optimising import choose_device, optimise, reduced_precision
-from trackmine.training.runtime.validation import DEFAULT_THRESHOLD, MIN_SCORE, Prediction, predict_held_out, validate
+from trackmine.training.runtime.validation import (
+    MIN_SCORE,
+    Prediction,
+    class_thresholds,
+    predict_held_out,
+)
 
 _HEAD_RATE, _BACKBONE_RATE = 30.0, 5.0  # times the learning rate
 _SECOND_ROUND = 2  # times the steps
@@ -34,8 +39,7 @@ def train(job: JobFolder) -> None:
     training.fit("New classes, round 2 of 2", _SECOND_ROUND * spec.steps, list(training.with_findings()))
     found = predict_held_out(job, training.predict)
     write_json(job.predictions, [{}, found])
-    results = [validate(job.validation_examples, found, name) for name in spec.classes]
-    training.save([result.threshold if result else DEFAULT_THRESHOLD for result in results])
+    training.save(class_thresholds(job, found))
     export_onnx(job.model)
 
 
@@ -56,7 +60,7 @@ class CompactTraining:
             self.network.backbone.load_state_dict({name: tensors[name] for name in self.network.backbone.state_dict()})
         except (KeyError, ValueError, RuntimeError) as error:
             raise TrackmineError(f"--backbone is not one of timm's convolutional networks ({error})") from None
-        self.network.to(self.device, memory_format=torch.channels_last)
+        self.network.to(self.device).to(memory_format=torch.channels_last)
 
     def fit(self, stage: str, steps: int, examples: Sequence[Example]) -> None:
         network, sampler = self.network, CropSampler(examples, self.spec.classes, self.read)

@@ -32,13 +32,8 @@ class CompactNetwork(nn.Module):
     def __init__(self, backbone: dict[str, Any], classes: int) -> None:
         super().__init__()
         self.mean, self.std = (nn.Buffer(255 * torch.tensor(backbone[key]).view(3, 1, 1)) for key in ("mean", "std"))
-        with torch.device("meta"):
-            whole: Any = timm.create_model(backbone["architecture"], features_only=True)
-        layers = [whole.feature_info.reduction().index(stride) for stride in BACKBONE_STRIDES]
-        self.backbone: Any = timm.create_model(backbone["architecture"], features_only=True, out_indices=layers)
-        if not hasattr(self.backbone, "return_layers"):  # timm leaves a MobileNet's later stages in, and runs them
-            self.backbone.blocks = self.backbone.blocks[: self.backbone.feature_info[layers[-1]]["stage"]]
-        self.lateral = nn.ModuleList(_block(channels, 1) for channels in self.backbone.feature_info.channels())
+        self.backbone, channels = _backbone(backbone["architecture"])
+        self.lateral = nn.ModuleList(_block(count, 1) for count in channels)
         self.smooth = nn.ModuleList(_block(WIDTH, 3) for _ in BACKBONE_STRIDES)
         self.heat, self.distances = nn.Conv2d(WIDTH, classes, 1), nn.Conv2d(WIDTH, 4, 1)
         for layer, bias in ((self.heat, _PRIOR), (self.distances, 0.0)):
@@ -116,6 +111,17 @@ def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
     """(2, rows, columns): x and y in pixels."""
     x, y = (STRIDE * (torch.arange(count, device=device) + 0.5) for count in (columns, rows))
     return torch.stack([x[None].expand(rows, columns), y[:, None].expand(rows, columns)])
+
+
+def _backbone(architecture: str) -> tuple[nn.Module, list[int]]:
+    """A timm network up to the last of BACKBONE_STRIDES, and its channels at each."""
+    with torch.device("meta"):
+        whole: Any = timm.create_model(architecture, features_only=True)
+    layers = [whole.feature_info.reduction().index(stride) for stride in BACKBONE_STRIDES]
+    network: Any = timm.create_model(architecture, features_only=True, out_indices=layers)
+    if not hasattr(network, "return_layers"):  # timm leaves a MobileNet's later stages in, and runs them
+        network.blocks = network.blocks[: network.feature_info[layers[-1]]["stage"]]
+    return network, network.feature_info.channels()
 
 
 def _project(layer: nn.Conv2d, grid: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry.boxes import Boxes, iou_matrix, points_in, share_inside
 from trackmine.geometry.flow import flow_both_ways, sample
-from trackmine.training.runtime.examples import Annotation, Example
+from trackmine.training.runtime.examples import Annotation, Example, Role
 from trackmine.training.runtime.subselection import IGNORE_IOU, MIN_COVER, cover
 
 SURE, DOUBTFUL = 0.4, 0.2
@@ -39,7 +39,7 @@ def with_findings(
         if _overlaps(box, example.boxes("positive")) or _overlaps(box, example.boxes("negative", label=label)):
             continue
         unlike = label in example.complete or cover(box[None], example.unpack(example.unlike.get(label, "")))[0]
-        role = "negative" if unlike >= _MAX_UNLIKE else "positive" if again and score >= SURE else "ignored"
+        role: Role = "negative" if unlike >= _MAX_UNLIKE else "positive" if again and score >= SURE else "ignored"
         added.append(Annotation(role, tuple(box.tolist()), label, f"found in {example.image}", "found"))
     return replace(example, annotations=(*example.annotations, *added))
 

@@ -51,7 +51,7 @@ class RcnnDetector:
         described = weights.read_json(DESCRIPTION_FILE)
         self.classes: list[str] = described["classes"]
         self._sides, self._enlarge = described["sides"], resolution.enlarge
-        self.thresholds = np.full(len(self.classes), DEFAULT_THRESHOLD)
+        self.thresholds = np.full(len(self.classes), described.get("thresholds", DEFAULT_THRESHOLD))
         # Its torch is another build, which may have no CUDA, so it looks for a GPU itself.
         precision = "auto" if engine.reduced_precision else "fp32"
         command = detectron2_command(

@@ -18,6 +18,7 @@ DATA_SET_SHARE = 0.3  # of the draws, when a labelled data set is trained on too
 _RARE_SHARE = 0.5  # frames of a class that is in fewer than this share of them are drawn more often
 
 Role = Literal["positive", "negative", "ignored"]
+BoxSource = Literal["exact", "measured", "propagated", "found"]
 
 
 class Annotation(NamedTuple):
@@ -30,7 +31,7 @@ class Annotation(NamedTuple):
     box: tuple[float, ...]
     label: str = ""
     track: str = ""
-    source: Literal["exact", "measured", "propagated", "found"] = "exact"
+    source: BoxSource = "exact"
     """`exact` is the oracle's or the user's box. A proposal's is `measured` on its keyframe or `propagated` by flow.
     One that the model in training has `found` says where an object is, and not how large."""
     mask: str = ""

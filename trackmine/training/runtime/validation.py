@@ -68,6 +68,12 @@ def validate(examples: Sequence[Example], found: Predictions, name: str) -> Vali
     return Validation(total, *(round(float(figure), 3) for figure in figures))
 
 
+def class_thresholds(job: JobFolder, found: Predictions) -> list[float]:
+    """For each of the trained model's classes."""
+    results = (validate(job.validation_examples, found, name) for name in job.specification.classes)
+    return [result.threshold if result else DEFAULT_THRESHOLD for result in results]
+
+
 def _outcomes(example: Example, found: Sequence[Prediction], name: str) -> list[tuple[float, float]]:
     """Each detection's score, and whether it is right, wrong or unknown."""
     own = sorted((row for row in found if row[0] == name), key=lambda row: -row[1])
