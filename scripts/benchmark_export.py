@@ -46,7 +46,8 @@ def main():
         if not len(run.table("names")):
             trackmine.name(run, novel.label, tracks=novel.tracks_on_the_class(run)[:NAMED_TRACKS])
             rows["the named tracks alone"] = {"complete": False}
-        for labels, settings in (rows | {"complete": {}, "complete, `--no-thin`": {"thin": False}}).items():
+        rows |= {"complete": {}, "complete, `--no-thin`": {"thin": False}, "complete, `--min-size 0`": {"min_size": 0}}
+        for labels, settings in rows.items():
             recall, precision, frames = export_figures(novel, run, **settings)
             print(f"| {name} | {labels} | {recall:.1f} | {precision:.1f} | {frames} |", flush=True)
 

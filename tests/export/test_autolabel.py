@@ -82,6 +82,7 @@ def test_it_adds_the_missed_refines_the_named_recognises_the_unknown_and_obeys_v
     assert "Detecting: 40 of 40" in capsys.readouterr().err
 
 
+@pytest.mark.cluster
 def test_a_second_call_replaces_the_findings_but_not_what_the_user_has_done_with_them(run, stand_in):
     trackmine.autolabel(run)
     [new] = added(run)
@@ -103,6 +104,7 @@ def test_a_second_call_replaces_the_findings_but_not_what_the_user_has_done_with
     }
 
 
+@pytest.mark.cluster
 def test_a_given_model_relabels_the_oracles_tracks_but_not_the_users(run, stand_in):
     trackmine.autolabel(run, stand_in.model(van=0, barrel=2))
     assert (sources(run)["car"], sources(run)["named"]) == (("van", "model"), ("bin", "user"))
@@ -127,7 +129,7 @@ def exported(out):
     return sorted((frame, x, y, x + w, y + h) for frame, x, y, w, h in own), coco["images"]
 
 
-@pytest.mark.parametrize("rate", [10, 5])
+@pytest.mark.parametrize("rate", [pytest.param(10, marks=pytest.mark.cluster), 5])
 def test_an_export_is_complete_by_default_and_takes_frames_where_no_named_track_is(run, stand_in, tmp_path, rate):
     summary = trackmine.export(run, tmp_path / "out", category="bin", split="none", rate=rate)
     own, images = exported(tmp_path / "out")
@@ -144,6 +146,7 @@ def test_found_boxes_smaller_than_any_named_are_ignored_where_the_format_can_say
     assert (yolo.boxes["bin"], yolo.doubtful_frames) == ({"train": 42}, 0)
 
 
+@pytest.mark.cluster
 def test_what_scores_far_below_the_named_tracks_is_not_taken_for_their_class(stand_in, tmp_path):
     look_alike = replace(FOOTAGE["sign"], kind=5)
     run = build_run(tmp_path, [FOOTAGE["named"]], footage=[FOOTAGE["named"], FOOTAGE["unnamed"], look_alike])
@@ -155,6 +158,7 @@ def test_what_scores_far_below_the_named_tracks_is_not_taken_for_their_class(sta
     assert boxes(run, "bin") == truth([*BINS[:2], look_alike])
 
 
+@pytest.mark.cluster
 def test_an_export_detects_again_only_when_names_have_changed_and_keeps_other_findings(run, stand_in, tmp_path):
     def export(**settings):
         return trackmine.export(run, tmp_path / "out", images=False, **settings)
@@ -228,6 +232,7 @@ def test_a_real_detector_labels_a_run_of_format_version_1_in_a_supervised_worker
     assert len(run.table("embeddings")) == 2
 
 
+@pytest.mark.cluster
 def test_a_recording_that_is_gone_is_named_and_the_others_are_done(stand_in, tmp_path):
     run = build_run(tmp_path, [Thing(day, kind=2, frames=range(2), sequence=day) for day in ("monday", "tuesday")])
     trackmine.name(run, "bin", tracks=["monday", "tuesday"])

@@ -101,9 +101,9 @@ def as_cvat_video(rows):
     ("name", "write", "new_tracks"),
     [
         ("labels.json", as_coco, 1),
-        ("resized.zip", lambda rows: as_coco(rows, 2), 1),
+        pytest.param("resized.zip", lambda rows: as_coco(rows, 2), 1, marks=pytest.mark.cluster),
         ("images.xml", as_cvat_images, 2),
-        ("video.xml", as_cvat_video, 1),
+        pytest.param("video.xml", as_cvat_video, 1, marks=pytest.mark.cluster),
     ],
 )
 def test_corrections_come_back_as_one_edit_that_can_be_repeated_and_undone(run, tmp_path, name, write, new_tracks):
