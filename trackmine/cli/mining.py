@@ -1,6 +1,7 @@
 """The commands `mine`, `run`, `demo` and `embed`."""
 
 import argparse
+import re
 import shlex
 import time
 from collections.abc import Callable
@@ -100,6 +101,7 @@ def execute_run(arguments: argparse.Namespace) -> int:
 
 def _run_and_summarise(run: Callable[..., "Outcome"], arguments: argparse.Namespace, started: float) -> int:
     from trackmine.cli.console import ProgressDisplay
+    from trackmine.pipeline.discovery_driver import cluster_to_name
 
     with ProgressDisplay() as show:
         outcome = run(
@@ -117,7 +119,25 @@ def _run_and_summarise(run: Callable[..., "Outcome"], arguments: argparse.Namesp
     more = [line for line in (found if clusters.clusters > 1 else clusters.note, naming) if line]
     more += [f"Gallery: {outcome.report}"]
     more += ["", *describe(outcome.trained)] if outcome.trained else []
-    return summarise(outcome.mined, time.monotonic() - started, more, f"trackmine review {shlex.quote(arguments.out)}")
+    best = None if outcome.trained else cluster_to_name(outcome.mined.run)
+    return summarise(outcome.mined, time.monotonic() - started, more, next_commands(arguments.out, best))
+
+
+def next_commands(run: str, best: tuple[int, str | None] | None) -> str:
+    """Spell out the way from a cluster to a detector and a data set, as commands that work when pasted."""
+    review = shlex.join(["trackmine", "review", run])
+    if not best:
+        return review
+    cluster, name = best[0], (best[1] or "").lstrip("-") or f"cluster-{best[0]}"
+    folder = re.sub(r"\W+", "-", name).strip("-")
+    commands = [
+        ["name", run, name, "--cluster", str(cluster)],
+        ["train", run, "--out", f"models/{folder}"],
+        ["autolabel", run],
+        ["export", run, "--out", f"data/{folder}"],
+    ]
+    lines = [f"  {shlex.join(['trackmine', *words])}" for words in commands]
+    return "\n".join([review, "Or name the best cluster from here, train its detector, and label the footage:", *lines])
 
 
 def configure_demo(parser: argparse.ArgumentParser) -> None:

@@ -87,6 +87,16 @@ def discover(
     return trained[0] if trained else None
 
 
+def cluster_to_name(run: Run) -> tuple[int, str | None] | None:
+    """Find the best cluster that is neither named nor background, and its suggested name."""
+    from trackmine.discovery.ranking import cluster_order
+
+    with run.connect() as connection:
+        sql = "SELECT cluster, any_value(suggested_name) FROM clusters WHERE background IS NOT TRUE GROUP BY cluster"
+        names = dict(connection.sql(sql).fetchall())
+        return next(((n, names[n]) for n in cluster_order(connection, undecided_only=True) if n in names), None)
+
+
 def _named_model(run: Run, embedder: str) -> ModelVersion:
     if embedder != "oracle":
         return fetch_weights(embedder).version
