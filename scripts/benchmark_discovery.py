@@ -1,8 +1,9 @@
-"""The figures in docs/benchmarks/discovery.md. DATA holds `ktc`, `kitti-raw` and `coco`.
+"""The figures in docs/benchmarks/discovery.md. DATA holds `ktc`, `kitti-raw`, `kitti-raw-labels` and `coco`.
 
 python scripts/benchmark_discovery.py quality DATA
 python scripts/benchmark_discovery.py scale DATA [--tracks 5000000]
 python scripts/benchmark_discovery.py embedders DATA
+python scripts/benchmark_discovery.py verdicts DATA --run RUN
 """
 
 import argparse
@@ -19,11 +20,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from hdbscan import HDBSCAN
-from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, average_precision_score
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, average_precision_score, roc_auc_score
 
 import trackmine
 from trackmine.discovery.clustering import cluster_embeddings
 from trackmine.discovery.density import hdbscan_labels
+from trackmine.discovery.neighbours import CentredEmbeddings
+from trackmine.discovery.objectness import refine_scores
 from trackmine.discovery.similarity import TrackIndex
 from trackmine.evaluation.clusters import COCO_CLASSES
 from trackmine.files import Location
@@ -32,13 +35,14 @@ from trackmine.inference.weights import fetch_weights
 from trackmine.models.embedder import Embedder
 from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.sources.images.decoding import read_picture
-from trackmine.store.embeddings import embedding_matrix
+from trackmine.store.embeddings import embedding_matrix, read_run_embeddings
+from trackmine.store.run import open_run
 
 PEER_TRACKS, PLANTED, NOISE = 20_000, 100, 0.15
 RARE_UNDER, QUEUE = 14, 200
 
 
-def quality(data: Path, scratch: Path, _: int) -> None:
+def quality(data: Path, scratch: Path, _: argparse.Namespace) -> None:
     table, labels = pq.read_table(data / "ktc/embeddings.parquet"), data / "ktc/labels.csv"
     truth = {row["track_id"]: row["label"] for row in csv.DictReader(labels.read_text().splitlines())}
     sizes = Counter(truth.values())
@@ -64,8 +68,9 @@ def quality(data: Path, scratch: Path, _: int) -> None:
     print(f"adjusted Rand index of HDBSCAN over the graph against the hdbscan package: {agreement:.3f}")
 
 
-def scale(data: Path, scratch: Path, tracks: int) -> None:
+def scale(data: Path, scratch: Path, arguments: argparse.Namespace) -> None:
     """The paper's embeddings drawn again and again with noise, and a planted group at a random place among them."""
+    tracks = arguments.tracks
     originals = embedding_matrix(pq.read_table(data / "ktc/embeddings.parquet")["embedding"])
     random, width = np.random.default_rng(0), originals.shape[1]
     planted = random.normal(originals.mean(axis=0), originals.std(axis=0))
@@ -110,7 +115,7 @@ def _timed(*words: object) -> tuple[float, float, int]:
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
 
 
-def embedders(data: Path, scratch: Path, _: int) -> None:
+def embedders(data: Path, scratch: Path, _: argparse.Namespace) -> None:
     """Crops of the paper's labelled KITTI tracks. A crop is compared only with those of other tracks."""
     crops, tracks, labels = _kitti_crops(data)
     novel = ~np.isin(labels, list(COCO_CLASSES))
@@ -158,13 +163,55 @@ def _kitti_crops(data: Path, per_track: int = 4) -> tuple[list[np.ndarray], np.n
     return crops, np.array(tracks), np.array(labels)
 
 
+def verdicts(data: Path, _: Path, arguments: argparse.Namespace) -> None:
+    """How well a few verdicts rank the other judged tracks, and what centring does for similar ones."""
+    run = open_run(arguments.run)
+    judged = run.query(
+        """
+        WITH pairs AS (
+            SELECT track_id, j.label, j.frame, j.x1,
+                greatest(least(o.x2, j.x2) - greatest(o.x1, j.x1), 0)
+                    * greatest(least(o.y2, j.y2) - greatest(o.y1, j.y1), 0) AS shared,
+                shared / ((o.x2 - o.x1) * (o.y2 - o.y1) + (j.x2 - j.x1) * (j.y2 - j.y1) - shared) AS iou
+            FROM observations AS o JOIN read_csv(?) AS j ON contains(o.sequence, j.sequence) AND o.frame = j.frame
+            SEMI JOIN (FROM tracks WHERE label IS NULL) USING (track_id)
+        )
+        SELECT track_id, min(label) AS label
+        FROM (FROM pairs QUALIFY row_number() OVER (PARTITION BY frame, x1 ORDER BY iou DESC) = 1)
+        WHERE iou >= 0.5 GROUP BY track_id ORDER BY track_id
+        """,
+        [str(data / "kitti-raw-labels/judged.csv")],
+    )
+    tracks, labels = read_run_embeddings(run), np.array(judged["label"].to_pylist())
+    rows = np.searchsorted(tracks.columns["track_id"].to_numpy(), judged["track_id"].to_numpy())
+    scores, is_object, random = tracks.columns["score"].to_numpy(), labels != "background", np.random.default_rng(0)
+    print(f"{len(rows)} judged tracks, of which {is_object.sum()} are objects")
+    for count in (0, 10, 30, 60):
+        results = []
+        for _ in range(20):
+            given = random.permutation(len(rows)) < count
+            named, junk = (np.isin(np.arange(len(scores)), rows[given & kind]) for kind in (is_object, ~is_object))
+            refined = refine_scores(tracks.embeddings, scores, named, junk)
+            results.append(roc_auc_score(is_object[~given], refined[rows[~given]]))
+        print(f"AUC of the others after {count} verdicts: {np.mean(results):.2f}")
+    plain = tracks.embeddings[rows]
+    for title, points in (("plain", plain), ("centred", CentredEmbeddings(tracks.embeddings).directions(plain))):
+        for label in ("pole", "window", "sign", "door"):
+            precisions = [
+                average_precision_score(np.delete(labels == label, row), np.delete(points @ points[row], row))
+                for row in np.flatnonzero(labels == label)
+            ]
+            print(f"{title}, {label}: average precision {np.mean(precisions):.2f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quality, scale, embedders)}
+    parts = {part.__name__: part for part in (quality, scale, embedders, verdicts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
     parser.add_argument("--tracks", type=int, default=360_000)
+    parser.add_argument("--run", help="For `verdicts`: a run that holds the drives of kitti-raw.")
     arguments = parser.parse_args()
     np.set_printoptions(suppress=True)
     with tempfile.TemporaryDirectory() as folder:
-        parts[arguments.part](arguments.data, Path(folder), arguments.tracks)
+        parts[arguments.part](arguments.data, Path(folder), arguments)

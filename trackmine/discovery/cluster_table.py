@@ -68,8 +68,7 @@ def cluster_unknowns(run: Run, settings: ClusterSettings, progress: StageProgres
             model = load_text_model(settings)
             namer = Namer(run, model, own, progress or (lambda stage, done, total: None))
             names = namer.suggest([ids.take(rows).to_pylist() for rows in typical_members(found)], "Naming clusters")
-            doubtful = namer.doubtful_finds(ids.take(queue.rows).to_pylist(), common_words(found, names))
-            queue = queue.demoted(doubtful)
+            queue = queue.reordered(namer.order_finds(ids.take(queue.rows).to_pylist(), common_words(found, names)))
             stamps, naming = {_MODEL_STAMP: model.version.model_dump_json()}, _list_names(names)
         except TrackmineError as error:
             if own or settings.text_model != NamingSettings().text_model:

@@ -26,7 +26,7 @@ _BACKGROUND_SHARE = 0.1
 _SURE_SHARE = 0.8
 _LIKELIEST = 3
 # Rare finds are checked a batch at a time, until so many have passed or so many have been checked.
-_FINDS_AT_ONCE, _FINDS_PASSED, _FINDS_CHECKED = 16, 10, 48
+_FINDS_AT_ONCE, _FINDS_PASSED, _FINDS_CHECKED = 16, 16, 48
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class SuggestedName:
     background: bool
     likeliest: tuple[str, ...]
     """The few likeliest of all the words, whether or not they may be offered."""
+    sureness: float
+    """The probability of the first of them."""
 
 
 class Namer:
@@ -63,24 +65,32 @@ class Namer:
         members = np.split(vectors, np.cumsum([len(group) for group in groups])[:-1])
         return [self._name(softmax(self._vectors @ own.mean(axis=0))) for own in members]
 
-    def doubtful_finds(self, finds: Sequence[str], common: Collection[str]) -> list[int]:
-        """List the places, among the first rare finds, of those that are background or of a `common` kind."""
-        doubtful: list[int] = []
+    def order_finds(self, finds: Sequence[str], common: Collection[str]) -> np.ndarray:
+        """Check the first rare finds, and give the queue's places in a new order.
+
+        Those that the model names most surely come first, since no word fits junk. The unchecked follow, and then
+        background and the `common` kinds.
+        """
+        sureness = np.zeros(len(finds))
         for start in range(0, min(len(finds), _FINDS_CHECKED), _FINDS_AT_ONCE):
-            if start - len(doubtful) >= _FINDS_PASSED:
+            if np.sum(sureness > 0) >= _FINDS_PASSED:
                 break
-            names = self.suggest([[find] for find in finds[start : start + _FINDS_AT_ONCE]], "Checking rare finds")
-            doubtful += [at for at, name in enumerate(names, start) if name.background or name.likeliest[0] in common]
-        return doubtful
+            batch = slice(start, start + _FINDS_AT_ONCE)
+            names = self.suggest([[find] for find in finds[batch]], "Checking rare finds")
+            sureness[batch] = [
+                -1 if name.background or name.likeliest[0] in common else name.sureness for name in names
+            ]
+        return np.argsort(-sureness, kind="stable")
 
     def _name(self, probabilities: np.ndarray) -> SuggestedName:
-        likeliest = tuple(self._hedged(place, probabilities)[0] for place in best_rows(probabilities, _LIKELIEST))
+        best = [self._hedged(place, probabilities) for place in best_rows(probabilities, _LIKELIEST)]
+        evidence = tuple(word for word, _ in best), best[0][1]
         background = probabilities[self._objects :]
         if background.sum() > _BACKGROUND_SHARE:
             word = self._words[self._objects + background.argmax()]
-            return SuggestedName(f"background ({word})", float(background.sum()), True, likeliest)
+            return SuggestedName(f"background ({word})", float(background.sum()), True, *evidence)
         return SuggestedName(
-            *self._hedged(int(probabilities[: self._offered].argmax()), probabilities), False, likeliest
+            *self._hedged(int(probabilities[: self._offered].argmax()), probabilities), False, *evidence
         )
 
     def _hedged(self, place: int, probabilities: np.ndarray) -> tuple[str, float]:

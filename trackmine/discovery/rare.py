@@ -3,7 +3,6 @@
 A rare kind is far from the crowd, and yet its few tracks resemble each other. Junk is far from everything.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,9 +34,7 @@ class RareQueue:
     repeats: list[np.ndarray]
     """For each find, the rows that it stands for, apart from its own."""
 
-    def demoted(self, places: Sequence[int]) -> "RareQueue":
-        """Move the finds at these places to the end."""
-        order = np.argsort(np.isin(np.arange(len(self.rows)), places), kind="stable")
+    def reordered(self, order: np.ndarray) -> "RareQueue":
         return RareQueue(self.rows[order], [self.repeats[place] for place in order])
 
 
