@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 from scipy.stats import binomtest
 
 import trackmine
 from tests.report.flows import drag, edited, press, settle, visit
-from tests.runs import Thing, build_run
+from tests.runs import HEIGHT, WIDTH, Thing, build_run
 from trackmine import TrackmineError
 from trackmine.report.audit import rate
 from trackmine.store.findings import Finding, write_findings
@@ -31,6 +32,30 @@ def test_autolabelling_that_cannot_start_says_why(url, page, tmp_path):
     page.click("#job-start")
     expect(page.locator("#job b")).to_have_text("Failed")
     expect(page.locator("#job pre")).to_contain_text("no model is not a model folder")
+
+
+@pytest.mark.cluster
+def test_a_real_model_autolabels_from_the_page_and_is_scored(tmp_path, street, page, monkeypatch):
+    monkeypatch.setattr("tests.runs._draw", lambda _, frame: Image.fromarray(street[frame]).resize((WIDTH, HEIGHT)))
+    run = build_run(tmp_path, [Thing("corner", frames=range(3), box=(0, 0, 10, 10))])
+    slow = {"timeout": 900_000}
+    with trackmine.review(run) as url:
+        visit(page, url + "#check")
+        page.fill("[aria-label='Model to autolabel with']", "oracle")
+        page.click("#job-start")
+        expect(page.locator("#job progress")).to_be_visible()
+        expect(page.locator("#job-start")).to_be_visible(**slow)
+        expect(page.locator("#job")).to_contain_text("Done")
+        expect(page.locator("#job pre")).to_contain_text("on 3 frames")
+        expect(page.get_by_role("button", name="finding")).to_be_visible()
+        page.click("text=Sample 20 frames")
+        for index in range(3):
+            expect(page.locator(".bar h2")).to_have_text(f"Frame {index + 1} of 3")
+            press(page, "Enter")
+        page.click("text=Score the model")
+        expect(page.locator("#scores tr")).to_have_count(3, **slow)
+    [score] = trackmine.audit(run, "oracle")
+    assert score.objects >= 3 and score.precision.value > 0.5 < score.recall.value
 
 
 def test_confirmed_frames_give_the_precision_and_recall_of_the_labels_as_they_were(tmp_path, page):

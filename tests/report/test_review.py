@@ -1,5 +1,6 @@
 import json
 import threading
+from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPConnection
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -12,6 +13,7 @@ import trackmine
 from tests.report.flows import edited, origin, press, settle, visit
 from tests.runs import Thing, build_run, street, write_rows
 from trackmine import TrackmineError
+from trackmine.cli.main import main
 
 TAB = {"tab": "test", "seen": 0}
 JUNK = json.dumps(TAB | {"verdict": "junk", "tracks": ["a0"]})
@@ -133,6 +135,44 @@ def test_a_cluster_means_what_the_page_shows_after_the_run_is_clustered_again(ru
     body = json.dumps(TAB | {"verdict": "junk", "groups": ["cluster:1"]}).encode()
     assert status(url, "/api/edit", body, Origin=origin(url)) == 200
     assert edited(run) == dict.fromkeys(["b0", "b1", "b2", "b3"], "junk")
+
+
+def test_the_command_opens_a_browser_without_putting_the_token_on_its_command_line(run, page, monkeypatch, capsys):
+    def browse(address):
+        assert "token" not in address
+        page.goto(address)
+        expect(page.locator(".row")).to_have_count(3)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("webbrowser.open", browse)
+    assert main(["review", str(run.root), "--browser"]) == 0
+    assert page.url in capsys.readouterr().out
+
+
+def test_the_panel_gives_the_date_and_links_to_the_video_which_says_if_its_numbers_are_old(run, page, tmp_path):
+    [row] = run.table("sequences").to_pylist()
+    write_rows(run, "sequences", "sequence-0", [row | {"start_time": datetime(2024, 5, 1, 23, 59, 58, tzinfo=UTC)}])
+    trackmine.report(run, video_seconds=2)
+    chapters = tmp_path / "run/report/tracks.json"
+    chapters.write_text(json.dumps(json.loads(chapters.read_text())["chapters"]))  # as format version 1 has it
+    with trackmine.review(run) as url:
+        visit(page, url)
+        page.click('[data-track="b1"]')
+        expect(page.locator("aside dl")).to_contain_text("2024-05-01 23:59:59.5 to 2024-05-02 00:00:00.6 UTC")
+        page.click("aside >> text=at 0:01.5")
+        expect(page.locator("video")).to_have_js_property("currentTime", 1.5)
+        expect(page.locator("video")).to_have_js_property("videoWidth", 320)
+        expect(page.locator(".lead")).to_contain_text("clusters as of an earlier report")
+
+
+@pytest.mark.cluster
+def test_tracks_are_found_in_words_and_named(run, url, page):
+    visit(page, url)
+    page.keyboard.press("/")
+    page.keyboard.type("yellow rectangle\n")
+    page.locator(".grid .tile").nth(3).click(modifiers=["Shift"], timeout=600_000)
+    press(page, "n", "Enter")
+    assert edited(run) == dict.fromkeys(["b0", "b1", "b2", "b3"], "yellow rectangle")
 
 
 def test_a_port_in_use_is_explained(run, url):

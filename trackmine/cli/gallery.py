@@ -4,9 +4,11 @@ import argparse
 import os
 import shlex
 import sys
+import tempfile
 import time
 import webbrowser
 from contextlib import suppress
+from pathlib import Path
 
 from trackmine.cli.options import add_settings, given_settings
 from trackmine.schemas.settings.report import ReportSettings, ReviewSettings
@@ -36,10 +38,16 @@ def configure_review(parser: argparse.ArgumentParser) -> None:
 def execute_review(arguments: argparse.Namespace) -> int:
     from trackmine.api.gallery import review
 
-    with review(arguments.run, **given_settings(arguments)) as url, suppress(KeyboardInterrupt):
+    with (
+        review(arguments.run, **given_settings(arguments)) as url,
+        tempfile.TemporaryDirectory() as private,
+        suppress(KeyboardInterrupt),
+    ):
         print(f"Reviewing at {url}\nEach edit is saved as you make it. Ctrl-C stops.", flush=True)
         if _at_desktop() if arguments.browser is None else arguments.browser:
-            webbrowser.open(url)
+            # Every user can read a browser's command line, so the token goes through a file.
+            (page := Path(private, "review.html")).write_text(f'<meta http-equiv="refresh" content="0; url={url}">')
+            webbrowser.open(page.as_uri())
         while True:
             time.sleep(3600)
     print(f"\nNext: trackmine export {shlex.quote(arguments.run)} --format coco --out dataset")

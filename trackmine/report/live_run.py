@@ -13,6 +13,8 @@ from trackmine.report.footage import Footage
 from trackmine.store.embeddings import EmbeddedTracks, read_run_embeddings
 from trackmine.store.run import Run
 
+_REST = 3  # polling takes at most one part in so many of the time
+
 
 class LiveRun:
     """Counts a revision for each change, and remembers which tab made it. Hold `lock` to use it or its connection."""
@@ -22,12 +24,24 @@ class LiveRun:
         self.catalogue, self.footage = Catalogue(connection), Footage(run, connection)
         self.revision, self.version = 0, ""
         self._pages: dict[str, list[Json]] | None = None
+        self._resting_until = 0.0
         self._marks: int | None = None
         self._loaded, self._corrected = time.time_ns() // 1000, dict[str, int]()
         connection.execute(
             "CREATE TABLE changes (revision INT, tab VARCHAR, track_id VARCHAR, former_category VARCHAR)"
         )
         self.catch_up()
+
+    def close(self) -> None:
+        """Let an edit that has begun be saved."""
+        with self.lock:
+            self.connection.close()
+
+    def poll(self) -> None:
+        """Catch up, but rest after slow turns, as while `autolabel` or `mine` keeps replacing a large run's tracks."""
+        if (began := time.monotonic()) >= self._resting_until:
+            self.catch_up()
+            self._resting_until = began + _REST * (time.monotonic() - began)
 
     def catch_up(self, tab: str | None = None) -> None:
         """Take in what has changed. `tab` has just made an edit."""
@@ -42,7 +56,7 @@ class LiveRun:
         if changed is None:
             self._loaded, self._corrected, self._marks = now, {}, None
             self.footage.index.cache_clear()
-            self._forget_embeddings()
+            self._forget("embedded", "_index", "sequences")
         else:
             self._corrected |= dict.fromkeys((corrected | self._corrected_tracks()).intersection(changed), now)
         self.connection.execute(
@@ -79,15 +93,19 @@ class LiveRun:
     def similar(self, track_id: str, count: int) -> list[tuple[str, float]]:
         """List a track and its nearest, with their distances."""
         if track_id not in self._index and self.catalogue.cards([track_id]):  # it was drawn or split since
-            self._forget_embeddings()
+            self._forget("embedded", "_index")
         return [(track_id, 0.0), *self._index.near_track(track_id, count - 1)]
 
     def _corrected_tracks(self) -> set[str]:
         return {track for (track,) in self.connection.sql("SELECT track_id FROM corrected_tracks").fetchall()}
 
-    def _forget_embeddings(self) -> None:
-        for name in ("embedded", "_index"):
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
             vars(self).pop(name, None)
+
+    @cached_property
+    def sequences(self) -> list[str]:
+        return [name for (name,) in self.connection.sql("SELECT sequence FROM sequences ORDER BY 1").fetchall()]
 
     @cached_property
     def embedded(self) -> EmbeddedTracks:

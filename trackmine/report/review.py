@@ -26,6 +26,7 @@ def serve_review(run: Run, settings: ReviewSettings) -> Iterator[str]:
     with ExitStack() as stack:
         listener = stack.enter_context(listen(settings.port))
         live = LiveRun(run, stack.enter_context(run.connect(pinned=True)))
+        stack.callback(live.close)
         models = stack.enter_context(closing(ModelProcess()))
         session = Session(live, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         checking = stack.enter_context(closing(Checking(live, models)))
@@ -34,7 +35,7 @@ def serve_review(run: Run, settings: ReviewSettings) -> Iterator[str]:
             """Give the groups if the run has changed since a revision, and the progress of slow work."""
             with live.lock:
                 progress = {"job": checking.job and checking.job.status(), "search": session.search_progress}
-                live.catch_up()
+                live.poll()
                 pages = None if since == live.revision else live.pages()
                 return {"revision": live.revision, "pages": pages, "progress": progress}
 

@@ -117,8 +117,7 @@ class Session:
         With no sequence, it is the frame of the category's first track.
         """
         with self._live.lock:
-            sequences = [name for (name,) in self._live.connection.sql("SELECT sequence FROM sequences").fetchall()]
-            found = None
+            sequences, found = self._live.sequences, None
             if jump or sequence is None:
                 found = self._live.catalogue.track_beside((sequence or "", frame, track), category, jump >= 0)
                 if jump and not found:
@@ -130,7 +129,7 @@ class Session:
             cards = self._live.cards(list(boxes))
         width, height = index.sizes[row].tolist()
         return {
-            "sequences": sorted(sequences),
+            "sequences": sequences,
             "sequence": sequence,
             "frame": int(index.numbers[row]),
             "first": int(index.numbers[0]),

@@ -96,7 +96,7 @@ function auditPanel(audit) {
   const choices = [...(namedClasses().length > 1 ? [[namedClasses(), "All named classes"]] : []), ...names];
   const menu = element(
     "select",
-    { ariaLabel: "Categories to check" },
+    { id: "audit-classes", ariaLabel: "Categories to check" },
     choices.map(([, text]) => element("option", {}, text)),
   );
   const start = async () => {
@@ -141,6 +141,8 @@ async function checkPage(view) {
     const fresh = findingsPanel();
     parts.findings.replaceWith(fresh);
     parts.findings = fresh;
+    const menu = byId("audit-classes");
+    if (!menu && content.pages.categories.some(isCategory)) render(true); // the first has appeared
   };
   return element("div.facts.check", {}, Object.values(parts));
 }
@@ -155,6 +157,10 @@ async function auditBar(view) {
   view.confirm = async () => {
     await saving.queue;
     if (saving.lost.length) return toast("Retry or discard the edits that were not saved first.", true);
+    if (view.editor.frame.frame !== frame) {
+      toast("This is the sampled frame. Confirm it when its boxes are right.");
+      return view.editor.show({ frame });
+    }
     const boxes = view.editor.shown().map(({ card, box }) => ({ category: card.category, box }));
     const now = await post("confirm", { audit: audit.id, index, boxes });
     const next = now.frames.findIndex((each) => !each.confirmed);
