@@ -99,7 +99,7 @@ def write_sequence(run: Run, name: str, locators: list[str], rng: np.random.Gene
 
 
 def make_edits(run: Run) -> None:
-    """As days of reviewing would leave them: a file for each edit, and the snapshot that the last one brings."""
+    """Write a file for each edit, as days of reviewing would. With no snapshot of them, this is the slowest case."""
     *tracks, last = run.query(f"SELECT track_id FROM tracks ORDER BY 1 LIMIT {EDITS}")["track_id"].to_pylist()
     for index, track in enumerate(tracks):
         write(run, f"edit-{index}", "names", 1, track_id=track, verdict="junk", time=index, edit=f"{index:09}")
