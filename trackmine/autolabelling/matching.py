@@ -183,7 +183,7 @@ def _share(path: BoxPath, owners: list[_Overlap]) -> Iterator[tuple[_Overlap, Bo
 def _merge(track: StoredTrack, parts: list[BoxPath], taken: list[int]) -> BoxPath:
     """Add a track's own boxes where the detector has none, less those on an object that is labelled already.
 
-    Past the last frame on which any model saw the object, flow alone had carried the box, and it is dropped too.
+    Past the last frame on which any model saw the object, flow alone had propagated the box, and it is dropped too.
     """
     own, found = track.path, BoxPath.join(parts)
     is_representative = own.frames == track.representative_frame

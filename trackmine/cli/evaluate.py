@@ -48,7 +48,7 @@ def _configure_tracks(parser: argparse.ArgumentParser) -> None:
 
 
 def _execute_tracks(arguments: argparse.Namespace) -> int:
-    from trackmine.api.evaluate_tracks import evaluate_tracks
+    from trackmine.api.evaluate import evaluate_tracks
 
     scores = evaluate_tracks(arguments.run, arguments.labels, arguments.sequence, arguments.label)
     print(json.dumps(dataclasses.asdict(scores)) if arguments.json else scores)
@@ -108,7 +108,7 @@ def _configure_detections(parser: argparse.ArgumentParser) -> None:
 
 
 def _execute_detections(arguments: argparse.Namespace) -> int:
-    from trackmine.api.evaluate_detections import evaluate_detections
+    from trackmine.api.evaluate import evaluate_detections
     from trackmine.evaluation.detections import mean_precision
 
     pairs = (text.partition("=") for text in arguments.classes)

@@ -25,7 +25,7 @@ def configure_autolabel(parser: argparse.ArgumentParser) -> None:
 
 
 def execute_autolabel(arguments: argparse.Namespace) -> int:
-    from trackmine.api.autolabel import autolabel
+    from trackmine.api.labels import autolabel
 
     with ProgressDisplay() as show:
         done = autolabel(arguments.run, arguments.model, progress=show, **runner_options(arguments))
@@ -55,7 +55,7 @@ def configure_import_labels(parser: argparse.ArgumentParser) -> None:
 
 
 def execute_import_labels(arguments: argparse.Namespace) -> int:
-    from trackmine.api.import_labels import import_labels
+    from trackmine.api.labels import import_labels
 
     done = import_labels(arguments.run, arguments.file, export=arguments.export, **given_settings(arguments))
     counts = {fate: getattr(done, fate) for fate in ("added", "moved", "relabelled", "deleted")}
@@ -83,7 +83,7 @@ def configure_export(parser: argparse.ArgumentParser) -> None:
 
 
 def execute_export(arguments: argparse.Namespace) -> int:
-    from trackmine.api.export import export
+    from trackmine.api.labels import export
 
     with ProgressDisplay() as show:
         summary = export(arguments.run, arguments.out, progress=show, **given_settings(arguments))

@@ -31,9 +31,11 @@ class DetectorKind:
 # Where a folder holds several, a later one takes over the classes that they share.
 KINDS = {
     "detr": DetectorKind("config.json", "detr.detector:DetrDetector", "detr.trainer:TRAINER"),
-    "faster-rcnn": DetectorKind("faster_rcnn.json", "faster_rcnn.detector:RcnnDetector", "faster_rcnn.trainer:TRAINER"),
+    "faster-rcnn": DetectorKind(
+        "faster_rcnn.json", "faster_rcnn.detector:RcnnDetector", "faster_rcnn.detector:TRAINER"
+    ),
     "camera": DetectorKind("camera.json", "camera.storage:load_camera_detector"),
-    "compact": DetectorKind("compact.json", "compact.detector:CompactDetector", "compact.trainer:TRAINER"),
+    "compact": DetectorKind("compact.json", "compact.detector:CompactDetector", "compact.detector:TRAINER"),
 }
 
 

@@ -27,7 +27,7 @@ _FOLDERS_UP = 4  # from a label file to its export's root
 
 
 @dataclass(frozen=True)
-class LabelledBox:
+class ExportedBox:
     track_id: str
     category: str
     """Empty for a track that has none."""
@@ -61,7 +61,7 @@ class ExportIndex:
             for ending in _endings(path):
                 self._by_ending[ending].append(key)
 
-    def boxes(self) -> dict[FrameKey, list[LabelledBox]] | None:
+    def boxes(self) -> dict[FrameKey, list[ExportedBox]] | None:
         """Read the boxes as they were exported. None for an export that has no record of them."""
         if not (file := self.file.parent / BOXES_FILE).exists():
             return None
@@ -121,7 +121,7 @@ class ExportIndex:
 
 def current_boxes(
     connection: duckdb.DuckDBPyConnection, frames: Collection[FrameKey]
-) -> dict[FrameKey, list[LabelledBox]]:
+) -> dict[FrameKey, list[ExportedBox]]:
     """Read the boxes that the run has on some frames now, cut to the frame as an export's are."""
     sql = """
         SELECT sequence, frame, track_id, category,
@@ -138,14 +138,14 @@ def _on_frames(connection: duckdb.DuckDBPyConnection, sql: str, frames: Iterable
     return connection.sql(f"FROM ({sql}) SEMI JOIN asked_frames USING (sequence, frame)").to_arrow_table()
 
 
-def _by_frame(table: pa.Table) -> dict[FrameKey, list[LabelledBox]]:
+def _by_frame(table: pa.Table) -> dict[FrameKey, list[ExportedBox]]:
     boxes = defaultdict(list)
     for row in table.sort_by("track_id").to_pylist():
         box, flags = (
             np.array([row[edge] for edge in BOX_COLUMNS]),
             (row.get(key, False) for key in ("doubtful", "is_users")),
         )
-        boxes[row["sequence"], row["frame"]].append(LabelledBox(row["track_id"], row["category"] or "", box, *flags))
+        boxes[row["sequence"], row["frame"]].append(ExportedBox(row["track_id"], row["category"] or "", box, *flags))
     return boxes
 
 

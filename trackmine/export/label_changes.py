@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from trackmine.export.corrected_files import CorrectedBox, CorrectedFile
-from trackmine.export.export_index import ExportIndex, FrameKey, LabelledBox, current_boxes
+from trackmine.export.export_index import ExportedBox, ExportIndex, FrameKey, current_boxes
 from trackmine.geometry.boxes import iou_matrix
 from trackmine.store.corrections import SetBox
 from trackmine.store.names import Decision, clean_name
@@ -64,11 +64,11 @@ class _Comparison:
     def __init__(self, declared: set[str], exported_counts: Counter[str]) -> None:
         self._declared, self._exported_counts = declared, exported_counts
         self._changes = LabelChanges()
-        self._fates: dict[str, list[tuple[FrameKey, LabelledBox, CorrectedBox | None]]] = defaultdict(list)
+        self._fates: dict[str, list[tuple[FrameKey, ExportedBox, CorrectedBox | None]]] = defaultdict(list)
         self._new: dict[tuple[object, ...], NewTrack] = {}
 
     def add_frame(
-        self, key: FrameKey, exported: list[LabelledBox], returned: list[CorrectedBox], current: list[LabelledBox]
+        self, key: FrameKey, exported: list[ExportedBox], returned: list[CorrectedBox], current: list[ExportedBox]
     ) -> None:
         now = {box.track_id: box for box in current}
         unseen = [now[track_id] for track_id in sorted(now.keys() - {box.track_id for box in exported})]
@@ -123,7 +123,7 @@ class _Comparison:
         changes.new_tracks = list(self._new.values())
         return changes
 
-    def _move(self, key: FrameKey, old: LabelledBox, new: CorrectedBox) -> None:
+    def _move(self, key: FrameKey, old: ExportedBox, new: CorrectedBox) -> None:
         if not _is_unmoved(old, new):
             self._changes.edits.append(SetBox(old.track_id, key[1], tuple(new.box.tolist())))
             self._changes.counts["moved"] += 1
@@ -139,8 +139,8 @@ class _Comparison:
 
 
 def _pair(
-    old: list[LabelledBox], new: list[CorrectedBox], min_iou: float
-) -> tuple[list[tuple[LabelledBox, CorrectedBox | None]], list[CorrectedBox]]:
+    old: list[ExportedBox], new: list[CorrectedBox], min_iou: float
+) -> tuple[list[tuple[ExportedBox, CorrectedBox | None]], list[CorrectedBox]]:
     """Give each old box its counterpart or None, and list the new boxes that are left."""
     chosen: dict[int, int] = {}
     if old and new:
@@ -154,17 +154,17 @@ def _pair(
     return pairs, [each for column, each in enumerate(new) if column not in chosen.values()]
 
 
-def _rebased(old: LabelledBox, new: CorrectedBox, live: LabelledBox) -> CorrectedBox:
+def _rebased(old: ExportedBox, new: CorrectedBox, live: ExportedBox) -> CorrectedBox:
     """Take from the file what it changed, and from the run what the file left as it was exported."""
     category = live.category if new.category == old.category else new.category
     return new._replace(category=category, box=live.box if _is_unmoved(old, new) else new.box)
 
 
-def _successor(old: LabelledBox, unseen: list[LabelledBox]) -> LabelledBox | None:
+def _successor(old: ExportedBox, unseen: list[ExportedBox]) -> ExportedBox | None:
     """Find the box that has taken the place of one whose track `autolabel` has since replaced."""
     alike = (box for box in unseen if box.category == old.category and not box.is_users)
     return next((box for box in alike if iou_matrix(box.box[None], old.box[None]).item() >= SAME_IOU), None)
 
 
-def _is_unmoved(old: LabelledBox, new: CorrectedBox) -> bool:
+def _is_unmoved(old: ExportedBox, new: CorrectedBox) -> bool:
     return bool(np.abs(old.box - new.box).max() <= ROUNDING)

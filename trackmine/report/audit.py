@@ -25,7 +25,7 @@ LABELS = "the run's labels"
 _TAIL = 0.025  # on each side of an interval
 
 
-class LabelledBox(BaseModel):
+class AuditedBox(BaseModel):
     category: str
     box: tuple[float, float, float, float]
     """In shares of the frame."""
@@ -34,9 +34,9 @@ class LabelledBox(BaseModel):
 class SampledFrame(BaseModel):
     sequence: str
     frame: int
-    labels: list[LabelledBox]
+    labels: list[AuditedBox]
     """The run's, when the frame was drawn. Correcting one frame may change a track on the others."""
-    truth: list[LabelledBox] | None = None
+    truth: list[AuditedBox] | None = None
     """What the user confirmed."""
 
 
@@ -89,7 +89,7 @@ def start_audit(run: Run, connection: duckdb.DuckDBPyConnection, classes: Sequen
             """,
             {"sequence": sequence, "frame": frame, "width": width, "height": height, "classes": classes},
         )
-        labels = [LabelledBox(category=category, box=box) for category, box in rows.fetchall()]
+        labels = [AuditedBox(category=category, box=box) for category, box in rows.fetchall()]
         frames.append(SampledFrame(sequence=sequence, frame=frame, labels=labels))
     return _save(run, Audit(id=f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}", classes=list(classes), frames=frames))
 
@@ -104,7 +104,7 @@ def latest_audit(run: Run) -> Audit | None:
         raise TrackmineError(f"{run.root / FOLDER / names[-1]} is damaged; restore it or move it away") from None
 
 
-def confirm_frame(run: Run, audit_id: str, index: int, boxes: list[LabelledBox]) -> Audit:
+def confirm_frame(run: Run, audit_id: str, index: int, boxes: list[AuditedBox]) -> Audit:
     """Save the true boxes of a sampled frame."""
     if not (audit := latest_audit(run)) or audit.id != audit_id:
         raise TrackmineError("other frames have been sampled meanwhile; go to Check")
@@ -144,14 +144,14 @@ def rate(hits: np.ndarray, trials: np.ndarray) -> Rate | None:
     return Rate(value, float(low), float(high))
 
 
-def _count(given: list[LabelledBox], truth: list[LabelledBox], category: str) -> tuple[int, int, int]:
+def _count(given: list[AuditedBox], truth: list[AuditedBox], category: str) -> tuple[int, int, int]:
     """The numbers of matches, of boxes given and of true boxes."""
     first, second = (np.reshape([b.box for b in own if b.category == category], (-1, 4)) for own in (given, truth))
     matching = iou_matrix(first, second) >= MIN_IOU
     return int(matching[linear_sum_assignment(matching, maximize=True)].sum()), len(first), len(second)
 
 
-def _detect(run: Run, model: str, frames: list[SampledFrame], classes: list[str]) -> list[list[LabelledBox]]:
+def _detect(run: Run, model: str, frames: list[SampledFrame], classes: list[str]) -> list[list[AuditedBox]]:
     detector = open_detector(find_detector(model), Engine(threads=usable_threads()))
     if not set(classes) & set(detector.classes):
         raise TrackmineError(f"{model} has none of the classes that were checked: {', '.join(classes)}")
@@ -163,7 +163,7 @@ def _detect(run: Run, model: str, frames: list[SampledFrame], classes: list[str]
             [found] = detector([frame.read(size := (frame.width, frame.height))])
             found = found[found.scores >= detector.thresholds[found.probabilities.argmax(1)]]
             pairs = zip(found.labels.tolist(), (found.boxes / np.tile(size, 2)).tolist(), strict=True)
-            boxes.append([LabelledBox(category=label, box=box) for label, box in pairs])
+            boxes.append([AuditedBox(category=label, box=box) for label, box in pairs])
     return boxes
 
 

@@ -19,7 +19,7 @@ _GRACE = 10  # seconds that it has to stop by itself
 _PROGRESS = re.compile(r"(?P<stage>[^:]+): (?P<done>[\d,]+) of (?P<total>[\d,]+)")
 
 
-class AutolabelJob:
+class AutolabelProcess:
     """It trains a detector first if it has to. Stopped at any point, it resumes when it is started again."""
 
     def __init__(self, run: Run, model: str | None) -> None:

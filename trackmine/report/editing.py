@@ -11,7 +11,7 @@ from trackmine.apart import ChildDied, ChildProcess
 from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import sizes
 from trackmine.report.catalogue import Json
-from trackmine.report.footage import FrameIndex
+from trackmine.report.footage import FootageIndex
 from trackmine.report.live_run import LiveRun
 from trackmine.report.prompting import REACH_SECONDS, boxes_at_point, embed_crop, track_box, track_crop
 from trackmine.report.server import Handlers
@@ -198,7 +198,7 @@ class Editing:
         return self._live.run.manifest.models.get("proposer") or ModelVersion(id=MiningSettings().proposer, revision="")
 
 
-def _pixels(index: FrameIndex, frame: int, box: ShareBox) -> np.ndarray:
+def _pixels(index: FootageIndex, frame: int, box: ShareBox) -> np.ndarray:
     pixels = np.clip(box, 0, 1) * np.tile(index.sizes[index.row(frame)], 2)
     if sizes(pixels).min() < MIN_SIDE:
         raise TrackmineError(f"a box is at least {MIN_SIDE} pixels wide and high")

@@ -29,7 +29,7 @@ def to_jpeg(picture: Image.Image) -> bytes:
 
 
 @dataclass(frozen=True)
-class FrameIndex:
+class FootageIndex:
     """A sequence's rows of the table `frames`, in order."""
 
     recording: recordings.Sequence
@@ -87,7 +87,7 @@ class Footage:
             stored = cursor.execute(sql, [sequence, frame]).fetchone()
         return stored[0] if stored else self.picture(sequence, frame)
 
-    def _index(self, sequence: str) -> FrameIndex:
+    def _index(self, sequence: str) -> FootageIndex:
         with self._connection.cursor() as cursor:
             sql = "SELECT frame, time, width, height, locator FROM frames WHERE sequence = ? ORDER BY frame"
             rows = cursor.sql(sql, params=[sequence]).to_arrow_table()
@@ -95,7 +95,9 @@ class Footage:
         if not len(rows) or sequence not in known:
             raise TrackmineError(f"{self._run.root} has no sequence {sequence!r}")
         numbers, times, widths, heights = (column.to_numpy() for column in rows.columns[:4])
-        return FrameIndex(known[sequence], numbers, times, np.stack([widths, heights], 1), rows["locator"].to_pylist())
+        return FootageIndex(
+            known[sequence], numbers, times, np.stack([widths, heights], 1), rows["locator"].to_pylist()
+        )
 
 
 def boxes_on_frame(connection: duckdb.DuckDBPyConnection, sequence: str, frame: int) -> dict[str, np.ndarray]:

@@ -18,7 +18,7 @@ from trackmine.mining.crops import context_jpeg, crop_jpeg, decode_jpeg
 from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.models.embedder import Embedder
 from trackmine.models.proposer import CELL, WINDOW, Segmenter
-from trackmine.report.footage import FrameIndex
+from trackmine.report.footage import FootageIndex
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Detection, interpolate
@@ -65,7 +65,7 @@ class _Outline:
     quality: float
 
 
-def boxes_at_point(proposer: ModelVersion, index: FrameIndex, frame: int, point: np.ndarray) -> np.ndarray:
+def boxes_at_point(proposer: ModelVersion, index: FootageIndex, frame: int, point: np.ndarray) -> np.ndarray:
     """Find the boxes of what a point of a frame may mean, the likeliest first."""
     image = _image(index, index.row(frame))
     squares = [_square(point, share * max(image.shape[:2])) for share in _CLICK_SIDES]
@@ -84,7 +84,7 @@ def boxes_at_point(proposer: ModelVersion, index: FrameIndex, frame: int, point:
 
 
 def track_box(
-    proposer: ModelVersion, embedder: ModelVersion | None, index: FrameIndex, frame: int, box: np.ndarray
+    proposer: ModelVersion, embedder: ModelVersion | None, index: FootageIndex, frame: int, box: np.ndarray
 ) -> DrawnTrack:
     """Follow a box both ways until its object is lost. It stays as given on its own frame."""
     start, segmenter = index.row(frame), _segmenter(proposer)
@@ -111,7 +111,7 @@ def track_box(
     )
 
 
-def track_crop(index: FrameIndex, row: int, box: np.ndarray) -> TrackCrop:
+def track_crop(index: FootageIndex, row: int, box: np.ndarray) -> TrackCrop:
     """Cut the crops that a run stores of a box."""
     image = _image(index, row)
     return TrackCrop(int(index.numbers[row]), tuple(box.tolist()), crop_jpeg(image, box), context_jpeg(image, box))
@@ -122,7 +122,7 @@ def embed_crop(embedder: ModelVersion, crop: TrackCrop) -> np.ndarray:
 
 
 def _follow(
-    segmenter: Segmenter, index: FrameIndex, start: int, drawn: np.ndarray, step: int
+    segmenter: Segmenter, index: FootageIndex, start: int, drawn: np.ndarray, step: int
 ) -> Iterator[tuple[int, np.ndarray, bool]]:
     """Give the row, the box and whether it was measured, for each tracked frame on one side of `start`.
 
@@ -166,7 +166,7 @@ def _hop(
     return path[: np.count_nonzero(track.similarity[ahead] >= _MIN_SIMILARITY)], None
 
 
-def _scene(index: FrameIndex, row: int, step: int) -> Scene:
+def _scene(index: FootageIndex, row: int, step: int) -> Scene:
     """The views from a row on, one way, up to a cut. They are in the order of time."""
     far = int(np.searchsorted(index.times, index.times[row] + step * _CHUNK_SECONDS)) - (step < 0)
     first, last = sorted((row, int(np.clip(far, 0, len(index.times) - 1))))
@@ -224,7 +224,7 @@ def _close_up(image: np.ndarray, square: np.ndarray) -> np.ndarray:
     )
 
 
-def _image(index: FrameIndex, row: int) -> np.ndarray:
+def _image(index: FootageIndex, row: int) -> np.ndarray:
     [frame] = fetch_frames(index.recording, [index.locators[row]])
     return frame.read((frame.width, frame.height))
 

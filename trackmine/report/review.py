@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import NonNegativeInt
 
 from trackmine.errors import TrackmineError
-from trackmine.report.audit import Audit, LabelledBox, confirm_frame, latest_audit, score_audit, start_audit
-from trackmine.report.autolabel_job import AutolabelJob
+from trackmine.report.audit import Audit, AuditedBox, confirm_frame, latest_audit, score_audit, start_audit
+from trackmine.report.autolabel_job import AutolabelProcess
 from trackmine.report.catalogue import Json
 from trackmine.report.editing import Editing, ModelProcess
 from trackmine.report.live_run import LiveRun
@@ -51,7 +51,7 @@ class Checking:
 
     def __init__(self, live: LiveRun, models: ModelProcess) -> None:
         self._live, self._models = live, models
-        self.job: AutolabelJob | None = None
+        self.job: AutolabelProcess | None = None
 
     def handlers(self) -> Handlers:
         return {
@@ -67,7 +67,7 @@ class Checking:
         with self._live.lock:
             if self.job and self.job.is_running:
                 raise TrackmineError("Autolabelling is under way already.")
-            self.job = AutolabelJob(self._live.run, model)
+            self.job = AutolabelProcess(self._live.run, model)
 
     def close(self) -> None:
         if self.job:
@@ -78,7 +78,7 @@ class Checking:
             self._live.catch_up()
             return self._describe(start_audit(self._live.run, self._live.connection, classes))
 
-    def confirm(self, audit: str, index: NonNegativeInt, boxes: list[LabelledBox]) -> Json | None:
+    def confirm(self, audit: str, index: NonNegativeInt, boxes: list[AuditedBox]) -> Json | None:
         with self._live.lock:
             return self._describe(confirm_frame(self._live.run, audit, index, boxes))
 

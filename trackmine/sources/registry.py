@@ -8,7 +8,7 @@ from trackmine.sources.kitti import drives, kitti_360, odometry
 from trackmine.sources.robotcar import traversals
 from trackmine.sources.ros import bags
 from trackmine.sources.source import Source
-from trackmine.sources.stereo_rig.side_by_side import Rig
+from trackmine.sources.stereo_rig.side_by_side import StereoPair
 from trackmine.sources.video import probe
 from trackmine.sources.video.reader import Video
 
@@ -46,5 +46,5 @@ def kind_for_file(name: str) -> SourceKind | None:
 def open_source(sequence: Sequence) -> Source:
     if sequence.partner:
         left = sequence.model_copy(update={"partner": None, "fingerprint": sequence.layout["left_fingerprint"]})
-        return Rig(sequence, open_source(left), open_source(sequence.partner))
+        return StereoPair(sequence, open_source(left), open_source(sequence.partner))
     return kind_of(sequence).open(sequence)

@@ -15,7 +15,7 @@ from trackmine.models.embedder import PatchEmbedder
 from trackmine.models.proposer import Segmenter
 from trackmine.schemas.settings.training import TrainingSettings
 from trackmine.training.likeness import FITTED_FRAMES, mark_unlike
-from trackmine.training.parts import Part
+from trackmine.training.parts import ModelPart
 from trackmine.training.remeasuring import remeasure
 from trackmine.training.runtime.examples import Example
 from trackmine.training.runtime.job_folder import JobFolder, write_json
@@ -24,7 +24,7 @@ StageProgress = Callable[[str, float, int], None]
 """A stage's name, how much of it is done, and its total."""
 
 
-def write_bundle(job: JobFolder, part: Part, settings: TrainingSettings, progress: StageProgress) -> None:
+def write_bundle(job: JobFolder, part: ModelPart, settings: TrainingSettings, progress: StageProgress) -> None:
     """A bundle with the same key is kept, with its checkpoint. The list of examples comes last, and vouches for it."""
     if not (job.examples_file.exists() and job.key() == part.spec.key):
         clear(job)

@@ -20,7 +20,7 @@ from trackmine.store.run import Run
 from trackmine.training.bundle import StageProgress, clear, write_bundle
 from trackmine.training.job_control import driving, is_running, launch, launcher_words
 from trackmine.training.model_folder import FinishedPart, Trained, publish, published, reserve
-from trackmine.training.parts import Clusters, Part, plan_parts
+from trackmine.training.parts import Clusters, ModelPart, plan_parts
 from trackmine.training.results import Findings, read_findings
 from trackmine.training.runtime.job_folder import JobFolder
 
@@ -59,7 +59,7 @@ def named_class_detector(run: Run, settings: TrainingSettings, progress: StagePr
 
 
 def train_parts(
-    parts: Sequence[Part],
+    parts: Sequence[ModelPart],
     runs: Sequence[Run],
     model: Location,
     settings: TrainingSettings,
@@ -91,7 +91,9 @@ def _same_folder(model: Location, start: str) -> bool:
     return type(other.filesystem) is type(model.filesystem) and other.path == model.path
 
 
-def _finish(part: Part, job: JobFolder, run: Run, settings: TrainingSettings, progress: StageProgress) -> FinishedPart:
+def _finish(
+    part: ModelPart, job: JobFolder, run: Run, settings: TrainingSettings, progress: StageProgress
+) -> FinishedPart:
     """A detector of new classes alone is small, so the run keeps it too, and `autolabel` and `train` share it."""
     finished, kept = (FinishedPart(shelf / part.spec.key) for shelf in (Location.of(job.parts), run.work / "trained"))
     if earlier := next((each for each in (finished, kept) if each.exists()), None):
@@ -115,7 +117,7 @@ def _finish(part: Part, job: JobFolder, run: Run, settings: TrainingSettings, pr
     return finished
 
 
-def _provenance(parts: Sequence[Part], runs: Sequence[Run], settings: TrainingSettings) -> dict[str, Any]:
+def _provenance(parts: Sequence[ModelPart], runs: Sequence[Run], settings: TrainingSettings) -> dict[str, Any]:
     examples = [example for part in parts for example in part.dataset.examples]
 
     def tracks(role: str, held_out: bool) -> dict[str, str]:

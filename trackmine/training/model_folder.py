@@ -11,7 +11,7 @@ from trackmine.detectors.riders import BICYCLE, CYCLIST, PERSON, RULE_FILE
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.store.ownership import OwnedFolder
-from trackmine.training.parts import Part
+from trackmine.training.parts import ModelPart
 from trackmine.training.results import ClassResult, Findings, render_page
 
 RECORD, PAGE = "training.json", "report/index.html"
@@ -43,7 +43,7 @@ class FinishedPart:
         (self.folder / _FINDINGS).write_bytes(json.dumps(asdict(findings)).encode())
 
 
-def reserve(out: Location, parts: Sequence[Part]) -> None:
+def reserve(out: Location, parts: Sequence[ModelPart]) -> None:
     """Refuse, before any work, a folder in which the model would replace anything but a model."""
     folder = OwnedFolder(out)
     if out.filesystem.isfile(out.path) or ((owned := folder.owned()) and RECORD not in owned):
@@ -51,7 +51,7 @@ def reserve(out: Location, parts: Sequence[Part]) -> None:
     folder.claim(_files(parts))
 
 
-def published(out: Location, key: str, parts: Sequence[Part]) -> Trained | None:
+def published(out: Location, key: str, parts: Sequence[ModelPart]) -> Trained | None:
     """The model that is there, if it is whole and is the result of these very jobs."""
     if not all((out / name).exists() for name in _files(parts)):
         return None
@@ -63,7 +63,9 @@ def published(out: Location, key: str, parts: Sequence[Part]) -> Trained | None:
         return None
 
 
-def publish(out: Location, parts: Sequence[Part], finished: Sequence[FinishedPart], record: dict[str, Any]) -> Trained:
+def publish(
+    out: Location, parts: Sequence[ModelPart], finished: Sequence[FinishedPart], record: dict[str, Any]
+) -> Trained:
     """The record goes first and comes back last. The parts are kept until then, so a repeat recovers from a kill."""
     findings = [each.findings() for each in reversed(finished)]
     results, page = [result for each in findings for result in each.results], render_page(out.name, findings)
@@ -79,7 +81,7 @@ def publish(out: Location, parts: Sequence[Part], finished: Sequence[FinishedPar
     return Trained(out, out / PAGE, results)
 
 
-def _files(parts: Sequence[Part]) -> list[str]:
+def _files(parts: Sequence[ModelPart]) -> list[str]:
     rule = [RULE_FILE] * any(part.cyclists_by_rule for part in parts)
     return [*(name for part in parts for name in part.trainer.files), *rule, RECORD, PAGE]
 

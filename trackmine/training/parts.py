@@ -36,7 +36,7 @@ _ANNOTATED_SHARE, _OTHER_SHARE = 0.16, 0.08
 
 
 @dataclass(frozen=True)
-class Part:
+class ModelPart:
     """One detector of a model."""
 
     trainer: Trainer
@@ -59,7 +59,7 @@ class _Source:
     riders: dict[str, str]
 
 
-def plan_parts(runs: Sequence[Run], clusters: Clusters, settings: TrainingSettings) -> list[Part]:
+def plan_parts(runs: Sequence[Run], clusters: Clusters, settings: TrainingSettings) -> list[ModelPart]:
     """The detector that was asked for, and then the one that takes its new classes, if there are any."""
     if len(runs) > 1 and clusters:
         raise TrackmineError("each run numbers its own clusters, so with several runs name them with `trackmine name`")
@@ -138,7 +138,7 @@ def _worth_tuning(sources: Sequence[_Source], known: set[str]) -> bool:
 
 def _part(
     kind: str, start: Start, sources: Sequence[_Source], classes: set[str], hidden: set[str], settings: TrainingSettings
-) -> Part:
+) -> ModelPart:
     trainer, new = find_trainer(kind), sorted(classes - (set(start.classes) - hidden))
     shares = (_ANNOTATED_SHARE * max(len(new), 1) ** 0.5, _OTHER_SHARE) if trainer.self_trains else (1, 0)
     counts = [math.ceil(share * settings.max_frames / len(sources)) for share in shares]
@@ -163,7 +163,7 @@ def _part(
             include={"steps", "batch", "learning_rate", "seed", "step_back", "device", "precision", "feature_cache"}
         ),
     )
-    return Part(trainer, start, dataset, spec)
+    return ModelPart(trainer, start, dataset, spec)
 
 
 def _frames(source: _Source, classes: list[str], new: list[str], count: int, others: int) -> RunFrames:

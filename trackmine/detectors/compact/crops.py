@@ -27,7 +27,7 @@ _GREY = (124, 116, 104)
 
 
 @dataclass
-class Crop:
+class TrainingCrop:
     """Boxes are in its pixels, and labels are indices of classes."""
 
     pixels: np.ndarray
@@ -87,11 +87,11 @@ class CropSampler:
         self._turns = {name: _turn_range(examples, name) for name in classes}
         self._hue_range = min(self._hue_spread(tracks) for tracks in named or self._positives)
 
-    def __call__(self, random: np.random.Generator) -> Crop:
+    def __call__(self, random: np.random.Generator) -> TrainingCrop:
         crop = self.draw(random)
         return replace(crop, pixels=_recoloured(crop.pixels, self._hue_range, random))
 
-    def draw(self, random: np.random.Generator) -> Crop:
+    def draw(self, random: np.random.Generator) -> TrainingCrop:
         """A crop in its true colours."""
         chance = random.random()
         if chance < _ON_POSITIVE or (chance < _ON_POSITIVE + _ON_NEGATIVE and self._negatives):
@@ -160,7 +160,7 @@ def _scale_for(box: np.ndarray, random: np.random.Generator) -> float:
     return _log_uniform(min(high, max(_SCALES[0] * min(high, 1), _MIN_SIDE / side)), high, random)
 
 
-def _cut(image: TrainingImage, centre: np.ndarray, extent: np.ndarray) -> Crop:
+def _cut(image: TrainingImage, centre: np.ndarray, extent: np.ndarray) -> TrainingCrop:
     """A window of this width and height, kept inside the image where it fits."""
     size, extent = np.array(image.pixels.shape[1::-1]), np.maximum(extent.round(), 2).astype(int)
     x, y = corner = np.clip(centre - extent / 2, 0, np.maximum(size - extent, 0)).astype(int)
@@ -179,10 +179,10 @@ def _cut(image: TrainingImage, centre: np.ndarray, extent: np.ndarray) -> Crop:
     unclear = (areas(boxes) < _MIN_VISIBLE * areas(whole)) | (sizes(boxes).max(1) < _MIN_SIDE / 2)
     unclear |= sizes(whole).max(1) > MAX_SIDE
     roles, shown = np.where(unclear & (image.roles != "negative"), "ignored", image.roles), areas(boxes) > 0
-    return Crop(pixels, background > 0, boxes[shown], image.labels[shown], roles[shown])
+    return TrainingCrop(pixels, background > 0, boxes[shown], image.labels[shown], roles[shown])
 
 
-def _paste(crop: Crop, image: TrainingImage, row: int, turn: float, random: np.random.Generator) -> None:
+def _paste(crop: TrainingCrop, image: TrainingImage, row: int, turn: float, random: np.random.Generator) -> None:
     """Add one object by its mask, where it hides no other."""
     box = image.boxes[row]
     width, height = np.maximum(sizes(box) * _scale_for(box, random), 2).astype(int).tolist()
@@ -217,6 +217,6 @@ def _recoloured(pixels: np.ndarray, hue_range: float, random: np.random.Generato
     return cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.5, 1.5)) if random.random() < 0.15 else pixels
 
 
-def _mirrored(crop: Crop) -> Crop:
+def _mirrored(crop: TrainingCrop) -> TrainingCrop:
     boxes = crop.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (SIDE, 0, SIDE, 0)
-    return Crop(crop.pixels[:, ::-1], crop.background[..., ::-1], boxes, crop.labels, crop.roles)
+    return TrainingCrop(crop.pixels[:, ::-1], crop.background[..., ::-1], boxes, crop.labels, crop.roles)

@@ -1,17 +1,24 @@
-"""Running the compact detector."""
+"""Running the compact detector, and what `train` needs to know of it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import cv2
 import numpy as np
 
-from trackmine.detectors.compact import DESCRIPTION_FILE, TENSOR_FILE
+from trackmine.detectors.compact import DESCRIPTION_FILE, ONNX_FILE, TENSOR_FILE
 from trackmine.detectors.protocol import Detections, Resolution
-from trackmine.geometry.sizes import InputSize
+from trackmine.detectors.trainer import Start, Trainer, copy_files, own_command
+from trackmine.geometry.sizes import MAX_ENLARGEMENT, InputSize
 from trackmine.inference.engine import Engine, Network
-from trackmine.inference.weights import Weights
+from trackmine.inference.weights import Weights, fetch_weights
+from trackmine.schemas.manifest import ModelVersion
+from trackmine.schemas.settings.training import TrainingSettings
 
 _MIN_SIDE = 72  # so that the coarsest level has a cell, and the levels have more cells than there are candidates
+_USUAL_SIDE, _SMALL_SIDE = 44, 20  # pixels for the median object and for the smallest tenth, as roots of their areas
+_USUAL_PIXELS, _MAX_PIXELS = 640_000, 2_100_000  # only small objects take a frame past the first
+_MIN_PIXELS = 200_000  # or the objects that are further off than any named one would be lost
 
 
 class CompactDetector:
@@ -35,3 +42,27 @@ class CompactDetector:
             Detections.one_class_each(boxes * stretch, scores, labels, self.classes)[scores > 0]
             for boxes, scores, labels in zip(*outputs, strict=True)
         ]
+
+
+def _start(settings: TrainingSettings, _: Sequence[ModelVersion]) -> Start:
+    weights = fetch_weights(settings.backbone)
+    return Start(weights.version, "timm", [], partial(copy_files, weights, ("config.json", "model.safetensors")))
+
+
+def _input_size(objects: np.ndarray, frames: np.ndarray, enlarge: float) -> InputSize:
+    """The area at which the objects come out at a size that is easy to learn."""
+    if not len(objects):
+        return InputSize(pixels=round(_USUAL_PIXELS * enlarge**2))
+    shares, native = np.sqrt(objects / frames), np.median(frames)
+    usual = np.clip((_USUAL_SIDE / np.median(shares)) ** 2, _MIN_PIXELS, _USUAL_PIXELS)
+    pixels = min(max(usual, (_SMALL_SIDE / np.quantile(shares, 0.1)) ** 2), _MAX_PIXELS, native * MAX_ENLARGEMENT**2)
+    return InputSize(pixels=round(pixels * enlarge**2))
+
+
+TRAINER = Trainer(
+    files=(TENSOR_FILE, DESCRIPTION_FILE, ONNX_FILE),
+    start=_start,
+    command=partial(own_command, "trackmine.detectors.compact.job"),
+    input_size=_input_size,
+    self_trains=True,
+)

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torchvision.ops import box_area, generalized_box_iou_loss
 
-from trackmine.detectors.compact.crops import Crop
+from trackmine.detectors.compact.crops import TrainingCrop
 from trackmine.detectors.compact.network import STRIDE
 from trackmine.geometry.boxes import Boxes, areas, centres, iou_matrix, sizes
 
@@ -19,7 +19,7 @@ _FOUND_WEIGHT = 0.25  # of the model's own boxes, which would otherwise shrink f
 _CUT_WEIGHT = 0.7  # of the share of a box that is cut off: where an edge is unclear, the box should hold the object
 
 
-def dense_loss(logits: Tensor, boxes: Tensor, crops: list[Crop]) -> Tensor:
+def dense_loss(logits: Tensor, boxes: Tensor, crops: list[TrainingCrop]) -> Tensor:
     """From each crop's logits (crops, classes, rows, columns) and boxes (crops, 4, rows, columns) in its own pixels."""
     predicted = boxes.detach().permute(0, 2, 3, 1).cpu().numpy()
     targets = zip(*(dense_targets(crop, own) for crop, own in zip(crops, predicted, strict=True)), strict=True)
@@ -32,11 +32,11 @@ def dense_loss(logits: Tensor, boxes: Tensor, crops: list[Crop]) -> Tensor:
     return ((focal * counted).sum() + _BOX_WEIGHT * box_loss) / len(crops)
 
 
-def dense_targets(crop: Crop, predicted: Boxes) -> tuple[np.ndarray, np.ndarray, Boxes, np.ndarray]:
+def dense_targets(crop: TrainingCrop, predicted: Boxes) -> tuple[np.ndarray, np.ndarray, Boxes, np.ndarray]:
     """Each cell's heat and whether it counts, by class; then its true box, and that box's weight.
 
     A cell counts on a positive, on known background, and where its own box, in `predicted`, is a negative's. An object
-    that nobody named is none of these, so it is never taught as background.
+    that nobody named is none of these, so it is never a negative.
     """
     heat, counted = np.zeros(crop.background.shape, np.float32), crop.background.copy()
     true_boxes, weights = np.zeros(predicted.shape, np.float32), np.zeros(predicted.shape[:2], np.float32)

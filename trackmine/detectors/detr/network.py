@@ -41,7 +41,7 @@ class SplitDetr(nn.Module):
         super().__init__()
         self.weights, self.normalise = weights, Normalise(weights)
         self.detr = weights.load(DetrForObjectDetection)
-        self.detr.set_attn_implementation("eager")  # on a processor, its gradient is twice as quick as the fused one
+        self.detr.set_attn_implementation("eager")  # on a CPU, its gradient is twice as quick as the fused one
 
     def encode(self, image: np.ndarray) -> Tensor:
         """From RGB bytes to features of shape (rows, columns, channels)."""

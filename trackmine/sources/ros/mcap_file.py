@@ -17,11 +17,11 @@ from rosbags.typesys.msg import normalize_msgtype
 from trackmine.sources.ros.storage import (
     CUT_SHORT,
     MAX_RECORD,
+    BagRecord,
     Block,
     ChunkedFile,
     Contents,
     Message,
-    Record,
     Topic,
     decompress,
 )
@@ -60,19 +60,19 @@ class McapFile(ChunkedFile):
     def _unfinished(self) -> str | None:
         return CUT_SHORT
 
-    def _record(self, position: int) -> Record:
+    def _record(self, position: int) -> BagRecord:
         opcode, length = _RECORD.unpack(self._read(position, _RECORD.size))
         if not opcode:
             raise ValueError("a file that lost power can end in zeros")
         start = position + _RECORD.size
-        record = Record(start + length, whole=start + length <= self._size, ends_data=opcode == Opcode.DATA_END)
+        record = BagRecord(start + length, whole=start + length <= self._size, ends_data=opcode == Opcode.DATA_END)
         if opcode == Opcode.CHUNK:
             self._take_chunk(record, Chunk.read(_fields(self._read(start, length))))
         elif opcode in _WANTED and record.whole:
             self._take(record, opcode, memoryview(self._read(start, length)))
         return record
 
-    def _take_chunk(self, record: Record, chunk: Chunk) -> None:
+    def _take_chunk(self, record: BagRecord, chunk: Chunk) -> None:
         content, offset = memoryview(decompress(chunk.data, chunk.compression)), 0
         is_stored_whole, record.whole = record.whole, False
         if is_stored_whole and chunk.uncompressed_crc not in (0, zlib.crc32(content)):
@@ -86,7 +86,7 @@ class McapFile(ChunkedFile):
                 self._take(record, opcode, content[start:offset])
             record.whole = len(content) == chunk.uncompressed_size
 
-    def _take(self, record: Record, opcode: int, data: memoryview) -> None:
+    def _take(self, record: BagRecord, opcode: int, data: memoryview) -> None:
         if opcode == Opcode.MESSAGE:
             channel, _, logged, _ = _MESSAGE.unpack_from(data)
             record.messages.append(Message(channel, logged, data[_MESSAGE.size :]))

@@ -11,11 +11,11 @@ from trackmine.sources.ros.storage import (
     CUT_SHORT,
     MAX_RECORD,
     UNINDEXED,
+    BagRecord,
     Block,
     ChunkedFile,
     Contents,
     Message,
-    Record,
     Topic,
     decompress,
 )
@@ -34,7 +34,7 @@ class Ros1File(ChunkedFile):
         bag = self._header(len(self.MAGIC))[0]
         if not (end := bag.get_uint64("index_pos")):
             return None
-        index, chunks, position = Record(end), {}, end
+        index, chunks, position = BagRecord(end), {}, end
         for _ in range(bag.get_uint32("conn_count") + bag.get_uint32("chunk_count")):
             header, start, position = self._header(position)
             if position > self._size:
@@ -55,11 +55,11 @@ class Ros1File(ChunkedFile):
                 return UNINDEXED
         return CUT_SHORT
 
-    def _record(self, position: int) -> Record:
+    def _record(self, position: int) -> BagRecord:
         header, start, stop = self._header(position)
         kind = RecordType(header.get_uint8("op"))
         if kind != RecordType.CHUNK:
-            record = Record(stop, whole=stop <= self._size)
+            record = BagRecord(stop, whole=stop <= self._size)
             if record.whole and kind in (RecordType.MSGDATA, RecordType.CONNECTION):
                 _take(record, header, self._read(start, stop - start))
             return record
@@ -68,7 +68,7 @@ class Ros1File(ChunkedFile):
         is_open = start == stop and codec != "none"
         stop = min(self._size, start + MAX_RECORD) if is_open else stop
         content = memoryview(decompress(self._read(start, stop - start), codec))
-        record, offset = Record(stop, whole=False), 0
+        record, offset = BagRecord(stop, whole=False), 0
         with suppress(*self.FAULTS):
             while offset < len(content):
                 inner, data, offset = _inner_record(content, offset)
@@ -92,7 +92,7 @@ def _inner_record(content: memoryview, offset: int) -> tuple[Header, memoryview,
     return Header.read(io.BytesIO(content[offset:start])), content[start:stop], stop
 
 
-def _take(record: Record, header: Header, data: bytes | memoryview) -> None:
+def _take(record: BagRecord, header: Header, data: bytes | memoryview) -> None:
     channel = header.get_uint32("conn")
     if header.get_uint8("op") == RecordType.MSGDATA:
         record.messages.append(Message(channel, header.get_time("time"), data))

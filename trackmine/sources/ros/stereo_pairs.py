@@ -17,7 +17,7 @@ from trackmine.sources.ros.indexing import RecordedTopic
 from trackmine.sources.ros.messages import CAMERA_INFO, deserialize
 from trackmine.sources.source import Frame, Size, Unusable
 from trackmine.sources.stereo_rig.calibration import scaled_camera
-from trackmine.sources.stereo_rig.side_by_side import Rig
+from trackmine.sources.stereo_rig.side_by_side import StereoPair
 
 _PINHOLE = ("plumb_bob", "rational_polynomial", "radtan", "")
 _SHARED = ([0, 1, 1], [0, 1, 2])  # fx, fy and cy, which the cameras of a rectified pair have in common
@@ -168,7 +168,7 @@ def _rig(left: Sequence, right: Sequence, first: CameraInfo, second: CameraInfo,
 def _row_error(sequence: Sequence) -> float:
     """Measure the mean distance between the rows of matched corners in the first pair. Infinite if too few match."""
     assert sequence.partner
-    frames = Rig(sequence, BagCamera(sequence), BagCamera(sequence.partner)).frames(0, sequence.duration)
+    frames = StereoPair(sequence, BagCamera(sequence), BagCamera(sequence.partner)).frames(0, sequence.duration)
     try:
         frame = next(each for each in frames if isinstance(each, Frame) and each.read_pair)
     except (StopIteration, Unusable):

@@ -82,7 +82,7 @@ class Storage(Protocol):
 
 
 @dataclass
-class Record:
+class BagRecord:
     """A top-level record of a chunked file, with what it holds."""
 
     stop: int
@@ -107,7 +107,7 @@ class ChunkedFile(ABC):
         """Read the index. None if there is none that counts each chunk's messages."""
 
     @abstractmethod
-    def _record(self, position: int) -> Record: ...
+    def _record(self, position: int) -> BagRecord: ...
 
     @abstractmethod
     def _unfinished(self) -> str | None:
@@ -134,12 +134,12 @@ class ChunkedFile(ABC):
             if not record.whole:
                 yield Unreadable(record.stop)
 
-    def _records(self, position: int, stop: int) -> Iterator[tuple[int, Record]]:
+    def _records(self, position: int, stop: int) -> Iterator[tuple[int, BagRecord]]:
         while position < stop:
             try:
                 record = self._record(position)
             except self.FAULTS:
-                record = Record(stop, whole=False)
+                record = BagRecord(stop, whole=False)
             yield position, record
             position = record.stop
 

@@ -15,7 +15,7 @@ from trackmine.sources.source import Frame, Size, Source
 from trackmine.sources.stereo_rig.calibration import scaled_camera
 
 
-class Rig:
+class StereoPair:
     """The left camera's frames as they are stored, each with the right frame that is within half a frame of it."""
 
     def __init__(self, sequence: Sequence, left: Source, right: Source) -> None:

@@ -1,12 +1,24 @@
-"""Score a detector's boxes against a user's own labels."""
+"""Score a run's tracks, or a detector's boxes, against a user's own labels."""
 
 from collections.abc import Mapping, Sequence
 
 from trackmine.errors import TrackmineError
 from trackmine.evaluation.detections import AveragePrecision
 from trackmine.evaluation.labelled_detections import read_found, score_found
+from trackmine.evaluation.labelled_tracks import score_run
+from trackmine.evaluation.tracks import TrackScores
 from trackmine.files import Location, PathOrUrl
-from trackmine.store.run import Run
+from trackmine.store.run import Run, open_run
+
+
+def evaluate_tracks(
+    run: PathOrUrl | Run, labels: PathOrUrl, sequence: str | None = None, label: str | None = None
+) -> TrackScores:
+    """Score a sequence's tracks against KITTI, MOT or VisDrone labels, or an export.
+
+    `label` is the class whose HOTA is given, or "LABELLED=MINED" if the run calls it otherwise.
+    """
+    return score_run(open_run(run), Location.of(labels), sequence, label)
 
 
 def evaluate_detections(
