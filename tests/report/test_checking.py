@@ -36,7 +36,9 @@ def test_autolabelling_that_cannot_start_says_why(url, page, tmp_path):
 
 @pytest.mark.cluster
 def test_a_real_model_autolabels_from_the_page_and_is_scored(tmp_path, street, page, monkeypatch):
-    monkeypatch.setattr("tests.runs._draw", lambda _, frame: Image.fromarray(street[frame]).resize((WIDTH, HEIGHT)))
+    monkeypatch.setattr(
+        "tests.runs._draw", lambda _, frame: Image.fromarray(street[180 + frame]).resize((WIDTH, HEIGHT))
+    )
     run = build_run(tmp_path, [Thing("corner", frames=range(3), box=(0, 0, 10, 10))])
     slow = {"timeout": 900_000}
     with trackmine.review(run) as url:
