@@ -168,7 +168,7 @@ class Editing:
         index, embedder = self._live.footage.index(path.sequence), self._embedder()
         try:
             crop = track_crop(index, index.row(frame), box)
-            return [crop], embedder and self._models.call(embed_crop, embedder, crop)
+            return [crop], self._models.call(embed_crop, embedder, crop) if embedder else None
         except TrackmineError:
             return None
 

@@ -106,7 +106,7 @@ def track_box(
             for row, own in zip(rows.tolist(), boxes.tolist(), strict=True)
         ],
         crops,
-        embedder and embed_crop(embedder, crops[0]),
+        embed_crop(embedder, crops[0]) if embedder else None,
         bool(np.abs(index.times[rows] - index.times[start]).max() >= REACH_SECONDS),
     )
 
