@@ -8,8 +8,13 @@ import pytest
 from safetensors.numpy import load_file
 
 from trackmine.detectors.faster_rcnn import zoo
+from trackmine.detectors.registry import find_trainer
 from trackmine.errors import TrackmineError
-from trackmine.training.starts import rcnn_start
+from trackmine.schemas.settings.training import TrainingSettings
+
+
+def start_from(weights):
+    return find_trainer("faster-rcnn").start(TrainingSettings(weights=weights), [])
 
 
 def zoo_file(folder, value, monkeypatch=None):
@@ -29,7 +34,7 @@ def test_the_zoos_arrays_become_safetensors(tmp_path, monkeypatch):
 def test_no_other_pickle_is_read(tmp_path, monkeypatch):
     (tmp_path / "mine.pkl").touch()
     with pytest.raises(TrackmineError, match="No pickle is read"):
-        rcnn_start(str(tmp_path / "mine.pkl"))
+        start_from(str(tmp_path / "mine.pkl"))
     with pytest.raises(TrackmineError, match="checksum"):
         rcnn_start(zoo_file(tmp_path, np.eye(3))).copy_to(tmp_path)
     with pytest.raises(TrackmineError, match="not the zoo's file"):
