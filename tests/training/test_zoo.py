@@ -25,7 +25,7 @@ def zoo_file(folder, value, monkeypatch=None):
 
 
 def test_the_zoos_arrays_become_safetensors(tmp_path, monkeypatch):
-    start = rcnn_start(zoo_file(tmp_path, np.eye(3), monkeypatch))
+    start = start_from(zoo_file(tmp_path, np.eye(3), monkeypatch))
     start.copy_to(tmp_path)
     assert (load_file(tmp_path / "model.safetensors")["w"] == np.eye(3)).all()
     assert len(set(start.classes)) == 80
@@ -36,6 +36,6 @@ def test_no_other_pickle_is_read(tmp_path, monkeypatch):
     with pytest.raises(TrackmineError, match="No pickle is read"):
         start_from(str(tmp_path / "mine.pkl"))
     with pytest.raises(TrackmineError, match="checksum"):
-        rcnn_start(zoo_file(tmp_path, np.eye(3))).copy_to(tmp_path)
+        start_from(zoo_file(tmp_path, np.eye(3))).copy_to(tmp_path)
     with pytest.raises(TrackmineError, match="not the zoo's file"):
-        rcnn_start(zoo_file(tmp_path, Fraction(1), monkeypatch)).copy_to(tmp_path)
+        start_from(zoo_file(tmp_path, Fraction(1), monkeypatch)).copy_to(tmp_path)
