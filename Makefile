@@ -23,7 +23,7 @@ demo: install
 	@$(BIN)/trackmine $(if $(value INPUT),run "$$TRACKMINE_INPUT",demo) --out "$(OUT)"
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

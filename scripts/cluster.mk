@@ -10,8 +10,8 @@ site_packages = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 .PHONY: test-cluster
 
 test-cluster: install $(CLUSTER)/servers/bin/bwrap $(CLUSTER)/engines/installed $(CLUSTER)/dataflow/installed
-	PATH="$(abspath $(CLUSTER))/servers/bin:$$PATH" $(CLUSTER)/engines/bin/python -m pytest -v -m '' \
-		tests/cluster tests/faults tests/formats --ignore tests/cluster/test_dataflow.py
+	PATH="$(abspath $(CLUSTER))/servers/bin:$$PATH" $(CLUSTER)/engines/bin/python -m pytest -v \
+		-m '' -k 'cluster or faults or formats' --ignore tests/cluster/test_dataflow.py
 	$(CLUSTER)/dataflow/bin/python -m pytest -v -m cluster tests/cluster/test_dataflow.py
 
 $(CLUSTER)/servers/bin/bwrap:

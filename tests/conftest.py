@@ -12,6 +12,15 @@ from trackmine.sources.demo import demo_clip
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+# `make test` runs these folders beside the others. The two halves take about as long, and each keeps its order.
+MINING_FOLDERS = {"cli", "faults", "formats", "geometry", "mining", "models", "pipeline", "tracking"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("mining" if item.path.parent.name in MINING_FOLDERS else "rest"))
+
 
 @pytest.fixture(scope="session")
 def data():

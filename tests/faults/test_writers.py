@@ -110,6 +110,6 @@ def test_a_run_of_a_newer_format_is_refused_and_left_untouched(clip, mined, tmp_
 @pytest.mark.parametrize(("protocol", "module", "extra"), [("s3", "s3fs", "s3"), ("gs", "gcsfs.core", "gcs")])
 def test_storage_without_its_extra_says_what_to_install(monkeypatch, protocol, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    buckets._s3.cache_clear(), buckets._gcs.cache_clear()
+    buckets._gcs.cache_clear()
     with pytest.raises(trackmine.TrackmineError, match=rf"pip install '\.\[{extra}\]'"):
         trackmine.open_run(f"{protocol}://bucket/run")

@@ -36,6 +36,7 @@ _MAX_SIBLINGS = 8
 _NAMED_FOLDERS = 3  # above the frames, as in `proj_depth/groundtruth/image_02`
 _MIN_FLAT = 0.8  # of a mask's pixels equal the ones to their right and below
 _MAX_LABELS, _MAX_RAGGED_LABELS = 256, 4  # colours of a mask that is that flat, and of one that is not
+_MIN_MASK_SIDE = 16
 _COUNTED_VALUES = 10_000
 _MIN_HOLES = 0.005  # of a depth map's pixels are 0, for no reading
 _MIN_NEAREST = 0.04  # of the usual depth
@@ -47,6 +48,8 @@ _MIN_LIKENESS = 0.98  # the correlation of a picture with a smaller copy
 class _Appearance(NamedTuple):
     side: int
     is_flat: bool
+    shows_regions: bool
+    """It has several values and is no mere speck, unlike the frames of a covered or broken camera."""
     is_grey: bool
     is_measurement: bool
     """One channel of more than 8 bits: depth, or heat."""
@@ -129,22 +132,23 @@ def _is_suspect(family: _Family) -> bool:
 
 
 def _judge(family: _Family, others: list[_Family], above: set[str | None]) -> str | None:
-    looks, side = family.appearances, max(each.side for each in family.appearances)
+    appearances, side = family.appearances, max(each.side for each in family.appearances)
     footage = [other for other in others if any(each.is_natural for each in other.appearances)]
     originals = [other for other in footage if _mirrors(family, other)]
-    is_measurement = all(each.is_measurement for each in looks)
+    is_measurement = all(each.is_measurement for each in appearances)
     if family.named == DEPTH and (is_measurement or originals):
         return DEPTH
-    if is_measurement and all(each.has_holes for each in looks) and (originals or DEPTH in above):
+    if is_measurement and all(each.has_holes for each in appearances) and (originals or DEPTH in above):
         return DEPTH
-    if all(each.is_flat for each in looks) and (family.named in (MASK, DEPTH) or originals or MASK in above):
+    annotates = originals and any(each.shows_regions for each in appearances)
+    if all(each.is_flat for each in appearances) and (family.named in (MASK, DEPTH) or annotates or MASK in above):
         return DEPTH if family.named == DEPTH else MASK
-    if family.named == MASK and looks[0].is_grey and any(not each.appearances[0].is_grey for each in originals):
+    if family.named == MASK and appearances[0].is_grey and any(not each.appearances[0].is_grey for each in originals):
         return MASK
     larger = [each for each in (footage if len(family.files) == 1 else originals) if each.appearances[0].side > side]
     if family.named == THUMBNAIL and larger:
         return THUMBNAIL
-    if any(_is_smaller_copy(looks[0], other.appearances[0]) for other in originals):
+    if any(_is_smaller_copy(appearances[0], other.appearances[0]) for other in originals):
         return THUMBNAIL
     return None
 
@@ -205,10 +209,13 @@ def _appearance(file: Location) -> _Appearance:
     is_flat = flat.size > 0 and flat.mean() >= _MIN_FLAT
     samples = rows.reshape(-1, rows.shape[2])[:: max(1, rows.size // _COUNTED_VALUES) | 1]
     is_flat = len(np.unique(samples, axis=0)) <= (_MAX_LABELS if is_flat else _MAX_RAGGED_LABELS)
+    shows_regions = min(pixels.shape[:2]) >= _MIN_MASK_SIDE and bool((pixels != pixels[0, 0]).any())
     is_measurement = is_deep(pixels) and pixels.ndim == 2
     has_holes = is_measurement and _has_holes(pixels[::2, ::2])
     miniature = as_grey(in_8_bits(pixels, None), (16, 16))
-    return _Appearance(max(pixels.shape[:2]), is_flat, pixels.ndim == 2, is_measurement, has_holes, miniature)
+    return _Appearance(
+        max(pixels.shape[:2]), is_flat, shows_regions, pixels.ndim == 2, is_measurement, has_holes, miniature
+    )
 
 
 def _has_holes(pixels: np.ndarray) -> bool:
