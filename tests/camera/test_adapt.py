@@ -15,10 +15,10 @@ from tests.recordings import panning, write_images
 from tests.runs import Thing, build_run
 from trackmine.cli.main import main
 from trackmine.detectors.camera.camera import Camera
+from trackmine.detectors.camera.detector import THRESHOLD
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.geometry.boxes import iou
-from trackmine.schemas.settings.detection import DetectionSettings
 
 SMALL = {"features": "fisher", "feature_pixels": 57_600}
 CONES = [
@@ -142,7 +142,7 @@ def test_a_model_of_the_first_release_is_carried_on_from(tmp_path):
 
 
 def test_the_default_drawing_threshold_parts_the_objects_from_the_rest(mined, model, tmp_path):
-    trackmine.detect(model, mined[1], tmp_path / "boxes.parquet", min_score=DetectionSettings().draw_score)
+    trackmine.detect(model, mined[1], tmp_path / "boxes.parquet", min_score=THRESHOLD)
     frames = pq.read_table(tmp_path / "boxes.parquet")["frame"].to_pylist()
     assert sorted(frames) == sorted(frame for cone in CONES for frame in cone.frames)
 

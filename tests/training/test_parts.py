@@ -9,6 +9,8 @@ from pycocotools import mask as coco
 import trackmine
 from tests.runs import HEIGHT, WIDTH, Thing, build_run, street, write_rows
 from trackmine.detectors.detr.trainer import placeholders
+from trackmine.store.corrections import Draw, correct
+from trackmine.store.track_rows import TrackBox, TrackCrop
 from trackmine.training.launch import parse_settings
 from trackmine.training.parts import plan_parts
 from trackmine.training.runtime.subselection import cover
@@ -165,3 +167,14 @@ def test_nothing_to_train_on_says_what_to_do(tmp_path):
 
 def test_a_name_that_coco_lists_but_never_labelled_is_not_a_known_class():
     assert placeholders(["N/A", "person", "window", "toothbrush", "bollard"]) == {"N/A", "window"}
+
+
+def test_one_drawn_object_starts_a_class_and_its_boxes_are_kept_as_drawn(tmp_path):
+    run = build_run(tmp_path)
+    boxes = [TrackBox(frame, (280, 100, 300, 130), frame == 2) for frame in range(1, 5)]
+    with run.connect() as connection:
+        correct(connection, run, [Draw("street", "lamp", boxes, [TrackCrop(2, boxes[1].box, b"")])])
+    compact = parts(run, held_out=0.15)[-1]
+    drawn = [each for example in compact.dataset.examples if not example.held_out for each in example.annotations]
+    assert compact.spec.classes == ["lamp"]
+    assert [each.source for each in drawn if each.role == "positive"][:2] == ["propagated", "exact"]
