@@ -6,7 +6,7 @@ from tests.runs import Thing, build_run
 from trackmine.cli.main import main
 
 CRATE, BARREL = "<b>crate</b>", "barrel"
-QUICK = {"steps": 40, "batch": 2, "enlarge": 0.6, "max_frames": 150, "remeasure": False, "held_out": 0.3}
+QUICK = {"steps": 70, "batch": 2, "enlarge": 0.6, "max_frames": 150, "remeasure": False, "held_out": 0.3}
 
 
 def yard():

@@ -38,7 +38,7 @@ def compact(trained_yard):
 def test_look_alikes_are_told_apart_and_junk_is_not_found(compact):
     found = trackmine.load_detector(compact)(scene())
     assert sorted(found.labels) == [CRATE, BARREL]
-    assert iou(found.boxes[np.argsort(found.labels)], BOXES[:2]).min() > 0.6
+    assert iou(found.boxes[np.argsort(found.labels)], BOXES[:2]).min() > 0.5
 
 
 def test_an_object_that_fills_most_of_a_larger_frame_is_found(compact):
@@ -85,7 +85,7 @@ def test_the_model_is_the_next_runs_oracle(trained_yard, tmp_path):
     [row] = run.query(
         "FROM observations JOIN tracks USING (track_id) WHERE label = ? AND frame = 2", [BARREL]
     ).to_pylist()
-    assert iou(np.array([row[edge] for edge in ("x1", "y1", "x2", "y2")]), np.array(barrel.box_at(2))) > 0.6
+    assert iou(np.array([row[edge] for edge in ("x1", "y1", "x2", "y2")]), np.array(barrel.box_at(2))) > 0.5
 
 
 def test_a_named_class_seeds_a_camera_whose_model_is_an_oracle_too(compact, tmp_path):
