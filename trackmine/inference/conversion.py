@@ -1,6 +1,7 @@
 """Networks in OpenVINO's format, made once for a machine and kept in a cache. A damaged one is made again."""
 
 import ast
+import errno
 import hashlib
 import logging
 import sys
@@ -19,6 +20,7 @@ from pydantic import BaseModel
 from trackmine.apart import ChildDied, ChildProcess
 from trackmine.errors import TrackmineError, first_line
 from trackmine.inference.cache import cache_folder, writing_to
+from trackmine.inference.calibration import Int8
 from trackmine.inference.weights import Weights
 
 _FORMAT = 2  # of the cache, and of the method of conversion
@@ -65,6 +67,25 @@ def converted(graph: str, weights: Weights, reads: Sequence[str] = ("*",)) -> tu
                 raise TrackmineError(f"the process converting {weights.version.id} ended with {cause}") from None
 
 
+def quantised(source: Path, record: Conversion, int8: Int8) -> Path:
+    """Give the .xml file of a converted network's int8 version."""
+    facts = [int8.layers, *_sources("trackmine.inference.quantisation"), *_sources("trackmine.inference.calibration")]
+    path = source.with_stem(f"{source.stem}-int8-{hashlib.sha1(repr(facts).encode()).hexdigest()[:8]}")
+    if _verified(path):
+        return path
+    with writing_to(path.parent), FileLock(path.with_suffix(".lock")):
+        if not _verified(path):
+            import openvino
+
+            from trackmine.inference.quantisation import quantise
+
+            _log.info("Quantising %s for this machine, once", source.stem.partition("-")[0])
+            model = openvino.Core().read_model(source)
+            quantise(model, int8.layers, int8.samples())
+            _store(model, record, path)
+    return path
+
+
 def _sources(module: str) -> list[str]:
     """Read the code of a module and of all that it imports from trackmine, without running any of it."""
     found, waiting = dict[str, str](), [module]
@@ -98,23 +119,33 @@ def _checksum(path: Path) -> int:
 
 
 def _convert(graph: str, weights: Weights, path: Path) -> Conversion:
-    from trackmine.inference.tracing import save, trace
+    from trackmine.inference.tracing import trace
 
     module = build(graph, weights)
+    try:
+        model, shapes = trace(module)
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:  # torch and OpenVINO each refuse in many ways
+        if "alloc" in str(error):  # a lack of memory may pass, so it is not recorded
+            raise MemoryError(first_line(error)) from error
+        return _store(None, Conversion(failure=first_line(error)), path)
+    return _store(model, Conversion(shapes=shapes), path)
+
+
+def _store(model: Any, record: Conversion, path: Path) -> Conversion:
+    """Put an OpenVINO model in the cache, or with None only the record of its failure."""
+    import openvino
+
     with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
         draft = Path(drafts, path.name)
-        try:
-            model, shapes = trace(module)
-        except (MemoryError, OSError):
-            raise
-        except Exception as error:  # torch and OpenVINO each refuse in many ways
-            if "alloc" in str(error):  # a lack of memory may pass, so it is not recorded
-                raise MemoryError(first_line(error)) from error
-            record = Conversion(failure=first_line(error))
-        else:
-            save(model, draft)
-            record = Conversion(shapes=shapes, checksum=_checksum(draft))
+        if model is not None:
+            try:
+                openvino.save_model(model, draft, compress_to_fp16=False)
+            except RuntimeError as error:  # it gives no errno, and the folder has just been made
+                raise OSError(errno.ENOSPC, f"the disk may be full: {first_line(error)}") from error
+            record = record.model_copy(update={"checksum": _checksum(draft)})
         draft.with_suffix(".json").write_text(record.model_dump_json(), encoding="utf-8")
-        for suffix in (".json",) if record.failure else (".bin", ".xml", ".json"):
+        for suffix in (".json",) if model is None else (".bin", ".xml", ".json"):
             draft.with_suffix(suffix).replace(path.with_suffix(suffix))
     return record

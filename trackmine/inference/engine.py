@@ -9,13 +9,14 @@ from functools import cache
 
 import numpy as np
 
-from trackmine.inference.conversion import build, converted
+from trackmine.inference.calibration import Int8, has_int8
+from trackmine.inference.conversion import build, converted, quantised
 from trackmine.inference.devices import devices
 from trackmine.inference.on_openvino import OpenVinoNetwork, expect_sizes, has_bf16, startup_seconds
 from trackmine.inference.weights import Weights
 from trackmine.schemas.settings.execution import EngineSettings
 
-__all__ = ["Arrays", "Engine", "Network", "devices", "expect_sizes", "has_bf16", "startup_seconds"]
+__all__ = ["Arrays", "Engine", "Int8", "Network", "devices", "expect_sizes", "has_bf16", "startup_seconds"]
 
 Arrays = tuple[np.ndarray, ...]
 Forward = Callable[[Arrays], Arrays]
@@ -33,6 +34,8 @@ class Engine:
     threads: int = 1
     remote: Callable[[str, Weights, int], tuple[int, Forward]] | None = field(default=None, compare=False)
     """Opens a graph in another process: from its name, weights and batch, to that process's batch and a function."""
+    int8: bool = False
+    """Reduced precision may go down to int8 on the CPU, for the networks that bear it."""
 
     @classmethod
     def choose(cls, settings: EngineSettings, threads: int = 1) -> Engine:
@@ -44,16 +47,23 @@ class Network:
 
     `graph` names a torch module that is built from `weights`, as `module:Class` under `trackmine`; `tracing.trace`
     says what it must offer. `reads` are patterns of the files that it is built from, if the folder may hold others.
-    Once it is converted, torch is not imported. What cannot be converted runs through torch.
+    `int8` says how to quantise it, if it bears that. Once it is converted, torch is not imported.
+    What cannot be converted runs through torch.
     """
 
     def __init__(
-        self, graph: str, weights: Weights, engine: Engine, batch: int = 1, reads: Sequence[str] = ("*",)
+        self,
+        graph: str,
+        weights: Weights,
+        engine: Engine,
+        batch: int = 1,
+        reads: Sequence[str] = ("*",),
+        int8: Int8 | None = None,
     ) -> None:
         if engine.remote:
             self.batch, self._run = engine.remote(graph, weights, batch)
         elif engine.device == "cpu":
-            self.batch, self._run = _on_cpu(graph, weights, engine, batch, reads)
+            self.batch, self._run = _on_cpu(graph, weights, engine, batch, reads, int8)
         else:
             self.batch, self._run = batch * GPU_BATCH_FACTOR, _on_torch(graph, weights, engine)
 
@@ -63,7 +73,9 @@ class Network:
         return tuple(np.concatenate(outputs) for outputs in zip(*parts, strict=True))
 
 
-def _on_cpu(graph: str, weights: Weights, engine: Engine, batch: int, reads: Sequence[str]) -> tuple[int, Forward]:
+def _on_cpu(
+    graph: str, weights: Weights, engine: Engine, batch: int, reads: Sequence[str], int8: Int8 | None
+) -> tuple[int, Forward]:
     path, conversion = converted(graph, weights, reads)
 
     @cache
@@ -74,6 +86,8 @@ def _on_cpu(graph: str, weights: Weights, engine: Engine, batch: int, reads: Seq
 
     if conversion.failure:
         return batch, fallback()
+    if int8 and engine.int8 and engine.reduced_precision and has_int8():
+        path = quantised(path, conversion, int8)
     network = OpenVinoNetwork(path, conversion.shapes, engine.reduced_precision, engine.threads)
     rows = conversion.shapes[0][0] or batch
 

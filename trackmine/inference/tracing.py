@@ -1,17 +1,13 @@
 """From a torch module to an OpenVINO model."""
 
-import errno
 import operator
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import openvino
 import torch
 from openvino.frontend.pytorch import OpExtension
-
-from trackmine.errors import first_line
 
 _TOLERANCE = 0.01
 
@@ -62,13 +58,6 @@ def trace(module: Any) -> tuple[openvino.Model, list[list[int | None]]]:
         if hasattr(module, "trial") and (others := module.trial()):
             _require_agreement(model, module, others)
     return model, shapes
-
-
-def save(model: openvino.Model, path: Path) -> None:
-    try:
-        openvino.save_model(model, path, compress_to_fp16=False)
-    except RuntimeError as error:  # it gives no errno, and the folder has just been made
-        raise OSError(errno.ENOSPC, f"the disk may be full: {first_line(error)}") from error
 
 
 def _require_agreement(model: openvino.Model, module: Any, inputs: tuple[torch.Tensor, ...]) -> None:

@@ -41,6 +41,7 @@ class MiningWorker:
 
     def __init__(self, job: MiningJob, engine: Engine) -> None:
         weights = {role: fetch_weights(model.id, model.revision) for role, model in job.models.items()}
+        engine = replace(engine, int8=True)
         self.oracle = Oracle(weights["oracle"], engine, job.settings)
         self.settings = job.settings.model_copy(update={"min_detection": self.oracle.min_detection})
         self.segmenter = Segmenter(weights["proposer"], engine)

@@ -8,7 +8,7 @@ import numpy as np
 
 from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import Boxes, centres, sizes
-from trackmine.inference.engine import Engine, Network
+from trackmine.inference.engine import Engine, Int8, Network
 from trackmine.inference.weights import Weights
 
 CELL = 16  # pixels
@@ -105,19 +105,22 @@ class Segmenter:
     def __init__(self, weights: Weights, engine: Engine) -> None:
         if not str(weights.read_json("config.json").get("model_type")).startswith("sam2"):
             raise TrackmineError(f"the model {weights.version.id} cannot be the proposer, which must be a SAM 2 model")
-        self._encoder = Network("models.proposer_graph:CellEncoder", weights, engine)
+        self._encoder = Network("models.proposer_graph:CellEncoder", weights, engine, int8=Int8("MatMul", _tiles))
         self._decoder = Network("models.proposer_graph:WindowDecoder", weights, engine, BATCH)
         self._wide_decoder = Network("models.proposer_graph:WindowDecoder", weights, engine)
         self.batch = self._encoder.batch
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[EncodedImage]:
         """Encode one or more RGB images of one size."""
-        height, width = images[0].shape[:2]
-        padded = np.stack(
-            [cv2.copyMakeBorder(i, 0, -height % 32, 0, -width % 32, cv2.BORDER_REPLICATE) for i in images]
-        )
-        (cells,) = self._encoder(padded.reshape(len(images), -(-height // 32), 32, -(-width // 32), 32, 3))
+        (cells,) = self._encoder(_tiles(np.stack(images)))
         return [EncodedImage(grid, self._decoder, self._wide_decoder) for grid in cells]
+
+
+def _tiles(images: np.ndarray) -> np.ndarray:
+    """Pad a batch of images, and view it as the encoder takes it."""
+    count, height, width, _ = images.shape
+    padded = np.pad(images, ((0, 0), (0, -height % 32), (0, -width % 32), (0, 0)), "edge")
+    return padded.reshape(count, -(-height // 32), 32, -(-width // 32), 32, 3)
 
 
 def _coarser(cells: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from trackmine.detectors.protocol import Detections, Resolution
 from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import clip
 from trackmine.geometry.sizes import DETECTOR_SIDES, MAX_ENLARGEMENT, detector_size
-from trackmine.inference.engine import Engine, Network
+from trackmine.inference.engine import Engine, Int8, Network
 from trackmine.inference.weights import TRANSFORMERS_FILES, Weights
 
 # A softmax drives a query to one class or to "no object". Sigmoids trained with a focal loss stay far lower.
@@ -35,7 +35,8 @@ class DetrDetector:
         self._resolution = resolution
         self._sides = config.get("trackmine_sides", DETECTOR_SIDES)
         self._size = weights.read_json("preprocessor_config.json").get("size")
-        self._network = Network("detectors.detr.graph:DetrGraph", weights, engine, reads=TRANSFORMERS_FILES)
+        int8 = Int8("Convolution") if config.get("model_type") == "detr" else None  # the only one that was measured
+        self._network = Network("detectors.detr.graph:DetrGraph", weights, engine, reads=TRANSFORMERS_FILES, int8=int8)
         self.batch = self._network.batch
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Detections]:

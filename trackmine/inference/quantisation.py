@@ -1,0 +1,109 @@
+"""Post-training quantisation of a converted network to int8.
+
+Each input channel has a range of its own, which is folded into the weights. So a channel with rare, large activations
+costs the others little precision, and nothing needs to be clipped.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import openvino
+from openvino import opset13 as ops
+
+EQUALISATION = 0.5  # 0 gives every channel the widest one's range, and 1 gives each its own
+HEADROOM = 1.25  # for activations beyond those of the calibration
+MIN_WEIGHTS = 4096  # of a layer: a smaller one gains nothing
+_CHANNELS = (1, -1, 1, 1)
+
+
+@dataclass(frozen=True)
+class _Statistics:
+    """Of a layer's input, by channel."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    varies: bool
+    """False for an input that follows from the image's size alone, and is folded when the model is compiled."""
+
+
+def quantise(model: openvino.Model, layers: str, samples: Iterable[tuple[np.ndarray, ...]]) -> None:
+    """Replace the model's `layers`, which are `Convolution` or `MatMul`, with int8 ones."""
+    nodes = [node for node in model.get_ordered_ops() if node.get_type_name() == layers and _has_weights(node)]
+    for node, seen in zip(nodes, _calibrate(model, nodes, samples), strict=True):
+        if not seen.varies:
+            continue
+        if layers == "MatMul":
+            _replace_product(node, seen)
+        elif seen.low.min() >= 0:  # the padding's zero must be a level
+            layout = {name: node.get_attributes()[name] for name in ("strides", "pads_begin", "pads_end", "dilations")}
+            node.output(0).replace(_convolution(node.input_value(0), _constant(node), seen, layout).output(0))
+    model.validate_nodes_and_infer_types()
+
+
+def _constant(node: openvino.Node) -> np.ndarray:
+    """Give a node's second input, or an empty array if that is computed."""
+    source = node.input_value(1).get_node()
+    return source.get_data() if source.get_type_name() == "Constant" else np.zeros(0)
+
+
+def _has_weights(node: openvino.Node) -> bool:
+    is_linear = _constant(node).ndim == 2 and node.get_attributes().get("transpose_b")
+    return _constant(node).size >= MIN_WEIGHTS and bool(is_linear or node.get_type_name() == "Convolution")
+
+
+def _calibrate(
+    model: openvino.Model, nodes: list[openvino.Node], samples: Iterable[tuple[np.ndarray, ...]]
+) -> list[_Statistics]:
+    outputs = []
+    for node in nodes:
+        rank = node.get_input_partial_shape(0).rank.get_length()
+        others = [0, 2, 3] if node.get_type_name() == "Convolution" else list(range(rank - 1))
+        outputs += [each(node.input_value(0), others) for each in (ops.reduce_min, ops.reduce_max, ops.reduce_mean)]
+    probe = openvino.Model(outputs, model.get_parameters()).clone()
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+    run = openvino.Core().compile_model(probe, "CPU", options)
+    seen = [np.stack(each) for each in zip(*(run(list(inputs)).to_tuple() for inputs in samples), strict=True)]
+    return [
+        _Statistics(low.min(0), high.max(0), mean.mean(0), bool(np.ptp(mean, 0).any()))
+        for low, high, mean in zip(seen[::3], seen[1::3], seen[2::3], strict=True)
+    ]
+
+
+def _convolution(source: openvino.Output, weights: np.ndarray, seen: _Statistics, layout: dict) -> openvino.Node:
+    """Build an int8 convolution, with the bias that keeps its mean output what it was."""
+    is_signed = seen.low.min() < 0
+    spread = seen.high - seen.low * is_signed
+    width = HEADROOM * spread.max() * np.maximum(spread / spread.max(), 0.01) ** EQUALISATION
+    low, step = (seen.low - (width - spread) / 2) * is_signed, width / 255
+    folded = weights * step.reshape(_CHANNELS)
+    scale = np.abs(folded).max((1, 2, 3), keepdims=True).clip(1e-12) / 127
+    rounded = np.round(folded / scale)
+    bias = weights.sum((2, 3)) @ seen.mean - (rounded * scale).sum((2, 3)) @ ((seen.mean - low) / step)
+    levels = ops.fake_quantize(source, _by_channel(low), _by_channel(low + width), np.float32(0), np.float32(1), 256)
+    stored = ops.multiply(ops.convert(ops.constant(rounded.astype(np.int8)), "f32"), (255 * scale).astype(np.float32))
+    return ops.add(ops.convolution(levels, stored, **layout), _by_channel(bias))
+
+
+def _replace_product(node: openvino.Node, seen: _Statistics) -> None:
+    """Rewrite a linear layer as a 1×1 convolution, whose int8 kernels are twice as fast on AVX2."""
+    source, weights = node.input_value(0), _constant(node)
+    image = ops.transpose(ops.reshape(source, [1, 1, -1, weights.shape[1]], False), [0, 3, 1, 2])
+    layout = {"strides": [1, 1], "pads_begin": [0, 0], "pads_end": [0, 0], "dilations": [1, 1]}
+    product = _convolution(image.output(0), weights[..., None, None], seen, layout)
+    while len(users := node.output(0).get_target_inputs()) == 1:  # its bias and activation fuse only before reshaping
+        user = users.pop().get_node()
+        if user.get_type_name() == "Add" and _constant(user).size == len(weights):
+            product = ops.add(product, _by_channel(_constant(user)))
+        elif user.get_type_name() == "Gelu":
+            product = ops.gelu(product, user.get_attributes()["approximation_mode"])
+        else:
+            break
+        node = user
+    shape = ops.concat([ops.slice(ops.shape_of(source), [0], [-1], [1]), ops.constant([len(weights)], np.int64)], 0)
+    node.output(0).replace(ops.reshape(ops.transpose(product, [0, 2, 3, 1]), shape, False).output(0))
+
+
+def _by_channel(values: np.ndarray) -> openvino.Node:
+    return ops.constant(values.reshape(_CHANNELS).astype(np.float32))
