@@ -14,6 +14,7 @@ $(VENV)/installed: pyproject.toml constraints.txt requirements-peers.txt
 	$(BIN)/python -m pip install --quiet uv
 	UV_NATIVE_TLS=1 $(BIN)/python -m uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[test,lint]'
 	UV_NATIVE_TLS=1 $(BIN)/python -m uv pip install --quiet --python $(BIN)/python --no-deps -r requirements-peers.txt
+	$(BIN)/python -m compileall -q trackmine  # uv leaves out an editable package
 	@touch $@
 
 # INPUT goes through the environment, so that no character of a path means anything to make or to the shell.

@@ -74,3 +74,17 @@ def meets_the_others(folder, count, engine):
     (answer,) = network((np.zeros((2, 3)),))
     assert "torch" not in sys.modules
     return engine.device, answer.tolist(), [child.pid for child in psutil.Process().children()]
+
+
+def waits_for_a_core(folder, engine):
+    """Note the cores that are lent to it while the other task runs, and give the number once that has ended."""
+    (folder / "at first").write_text(str(engine.spare_cores()))
+    while not engine.spare_cores():
+        time.sleep(0.02)
+    return engine.spare_cores()
+
+
+def waits_for_the_other(folder, engine):
+    while not (folder / "at first").exists():
+        time.sleep(0.02)
+    return os.getpid()

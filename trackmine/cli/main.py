@@ -1,6 +1,8 @@
 """The `trackmine` command."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -36,6 +38,7 @@ COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python would search the libraries for garbage on its way out, for half a second
     words = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="trackmine", description="Mine object tracks from unlabelled video, and discover new kinds of object."

@@ -9,6 +9,7 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
@@ -49,7 +50,7 @@ def build(graph: str, weights: Weights) -> Any:
 def converted(graph: str, weights: Weights, reads: Sequence[str] = ("*",)) -> tuple[Path, Conversion]:
     """Give a graph's .xml file and its record. `reads` are patterns of the model's files that the graph is made of."""
     module, _, name = graph.partition(":")
-    facts = [_FORMAT, weights.fingerprint(reads), *map(version, _LIBRARIES), *_sources(f"trackmine.{module}")]
+    facts = [_FORMAT, weights.fingerprint(reads), *_versions(), *_sources(f"trackmine.{module}")]
     path = cache_folder() / f"{name}-{hashlib.sha1(repr(facts).encode()).hexdigest()[:16]}.xml"
     if record := _verified(path):
         return path, record
@@ -86,6 +87,11 @@ def quantised(source: Path, record: Conversion, int8: Int8) -> Path:
     return path
 
 
+@cache
+def _versions() -> list[str]:
+    return [version(library) for library in _LIBRARIES]
+
+
 def _sources(module: str) -> list[str]:
     """Read the code of a module and of all that it imports from trackmine, without running any of it."""
     found, waiting = dict[str, str](), [module]
@@ -93,12 +99,19 @@ def _sources(module: str) -> list[str]:
         name = waiting.pop()
         file = _PACKAGES / f"{name.replace('.', '/')}.py"
         if name.startswith("trackmine.") and name not in found and name not in _SHAPE_NO_GRAPH and file.is_file():
-            tree = ast.parse(file.read_bytes())
-            found[name] = ast.unparse(tree)
-            for node in ast.walk(tree):
-                if isinstance(node, ast.ImportFrom) and node.module:
-                    waiting += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+            found[name], imported = _parsed(file.read_bytes())
+            waiting += imported
     return [found[name] for name in sorted(found)]
+
+
+@cache
+def _parsed(source: bytes) -> tuple[str, list[str]]:
+    """Give code without its comments and layout, and the names that it imports."""
+    tree, imported = ast.parse(source), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            imported += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return ast.unparse(tree), imported
 
 
 def _verified(path: Path) -> Conversion | None:

@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -52,12 +53,12 @@ def from_bucket(source: Location) -> Path:
 
 def from_hub(model: str, revision: str | None) -> Path:
     """Give the hub cache's snapshot. The hub is asked only if that lacks something."""
-    from huggingface_hub import constants, snapshot_download
-
     folder = cached_snapshot(model, revision)
     damaged = bool(folder and not all(_is_readable(folder / name) for name in model_files(Location.of(folder))))
     if folder and not damaged and is_complete(folder):
         return folder
+    from huggingface_hub import constants, snapshot_download
+
     _log.info("Downloading %s%s", model, " again, since its cached copy is damaged" if damaged else "")
     patterns = [f"*{suffix}" for suffix in SUFFIXES]
     try:
@@ -73,6 +74,14 @@ def from_hub(model: str, revision: str | None) -> Path:
 
 
 def cached_snapshot(model: str, revision: str | None) -> Path | None:
+    from huggingface_hub import constants
+
+    # A commit's place is in the cache's documented layout, and importing the client would take half a second.
+    if revision:
+        snapshot = Path(constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}", "snapshots", revision)
+        with suppress(OSError):
+            if (snapshot / "config.json").is_file():
+                return snapshot
     from huggingface_hub import try_to_load_from_cache
 
     try:

@@ -12,13 +12,13 @@ import numpy as np
 from trackmine.inference.calibration import Int8, has_int8
 from trackmine.inference.conversion import build, converted, quantised
 from trackmine.inference.devices import devices
-from trackmine.inference.on_openvino import OpenVinoNetwork, expect_sizes, has_bf16, startup_seconds
+from trackmine.inference.on_openvino import Arrays, OpenVinoNetwork, expect_sizes, has_bf16, startup_seconds
+from trackmine.inference.spare_cores import MAX_CORES
 from trackmine.inference.weights import Weights
 from trackmine.schemas.settings.execution import EngineSettings
 
 __all__ = ["Arrays", "Engine", "Int8", "Network", "devices", "expect_sizes", "has_bf16", "startup_seconds"]
 
-Arrays = tuple[np.ndarray, ...]
 Forward = Callable[[Arrays], Arrays]
 
 GPU_BATCH_FACTOR = 8
@@ -36,6 +36,8 @@ class Engine:
     """Opens a graph in another process: from its name, weights and batch, to that process's batch and a function."""
     int8: bool = False
     """Reduced precision may go down to int8 on the CPU, for the networks that bear it."""
+    spare_cores: Callable[[], int] | None = field(default=None, compare=False)
+    """Counts the further cores that a call with several batches may use just now. They do not change its result."""
 
     @classmethod
     def choose(cls, settings: EngineSettings, threads: int = 1) -> Engine:
@@ -69,8 +71,11 @@ class Network:
 
     def __call__(self, *inputs: np.ndarray) -> Arrays:
         starts = range(0, len(inputs[0]), self.batch)
-        parts = [self._run(tuple(array[start : start + self.batch] for array in inputs)) for start in starts]
-        return tuple(np.concatenate(outputs) for outputs in zip(*parts, strict=True))
+        return _joined([self._run(tuple(array[start : start + self.batch] for array in inputs)) for start in starts])
+
+
+def _joined(parts: Sequence[Arrays]) -> Arrays:
+    return tuple(np.concatenate(outputs) for outputs in zip(*parts, strict=True))
 
 
 def _on_cpu(
@@ -93,11 +98,16 @@ def _on_cpu(
 
     def run(inputs: Arrays) -> Arrays:
         count = len(inputs[0])
-        # A short batch is filled up, since each new shape would be compiled anew.
-        full = inputs if count == rows else tuple(np.resize(array, (rows, *array.shape[1:])) for array in inputs)
-        return tuple(output[:count] for output in network(full)) if network.takes(full) else fallback()(inputs)
+        parts = [tuple(array[start : start + rows] for array in inputs) for start in range(0, count, rows)]
+        full = list(parts)
+        if count % rows:  # a short batch is filled up, since each new shape would be compiled anew
+            full[-1] = tuple(np.resize(array, (rows, *array.shape[1:])) for array in parts[-1])
+        if not network.takes(full[0]):
+            return _joined([fallback()(part) for part in parts])
+        outputs = network(full, engine.spare_cores() if engine.spare_cores else 0)
+        return tuple(output[:count] for output in _joined(outputs))
 
-    return rows, run
+    return rows * (MAX_CORES if engine.spare_cores else 1), run
 
 
 def _on_torch(graph: str, weights: Weights, engine: Engine) -> Forward:

@@ -5,13 +5,16 @@ run that way, and photographs of mixed sizes share one compilation for any shape
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from trackmine.inference.spare_cores import Copies
+
+Arrays = tuple[np.ndarray, ...]
 Shapes = tuple[tuple[int, ...], ...]
 _ANY = -1
 
@@ -24,6 +27,15 @@ class _Process:
 
 
 _process = _Process()
+
+
+@dataclass
+class _Compiled:
+    shapes: Shapes
+    run: Callable[[Arrays], Arrays]
+    copies: Copies[Arrays, Arrays]
+    seconds_owed: float
+    """What compiling took, less the time that it has run. A copy is not worth making before that is paid off."""
 
 
 def startup_seconds() -> float:
@@ -58,29 +70,38 @@ class OpenVinoNetwork:
             "ENABLE_CPU_PINNING": False,  # or every worker would take the same core
         }
         self._first: Shapes | None = None
-        self._compiled: dict[bool, tuple[Shapes, Any]] = {}
+        self._compiled: dict[bool, _Compiled] = {}
 
-    def takes(self, inputs: tuple[np.ndarray, ...]) -> bool:
+    def takes(self, inputs: Arrays) -> bool:
         pairs = zip(self._shapes, inputs, strict=True)
         return all(
             fixed in (None, side) for shape, array in pairs for fixed, side in zip(shape, array.shape, strict=True)
         )
 
-    def __call__(self, inputs: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    def __call__(self, batches: Sequence[Arrays], spare_cores: int = 0) -> list[Arrays]:
+        """Run batches that all have the same shapes."""
+        compiled, started = self._compiled_for(batches[0]), time.perf_counter()
+        outputs = compiled.copies.map(compiled.run, batches, spare_cores if compiled.seconds_owed < 0 else 0)
+        compiled.seconds_owed -= time.perf_counter() - started
+        return outputs
+
+    def _compiled_for(self, inputs: Arrays) -> _Compiled:
         shapes = tuple(array.shape for array in inputs)
         self._first = self._first or shapes
         is_usual = shapes == self._first if _process.one_size is None else _process.one_size
         if not is_usual:
             shapes = tuple((len(inputs[0]), *(side or _ANY for side in shape[1:])) for shape in self._shapes)
         exact = not any(_ANY in shape for shape in shapes)
-        if exact not in self._compiled or self._compiled[exact][0] != shapes:
+        if exact not in self._compiled or self._compiled[exact].shapes != shapes:
             self._compiled.pop(exact, None)
-            self._compiled[exact] = shapes, self._compile(shapes)
-        return self._compiled[exact][1](list(inputs)).to_tuple()
+            started, run = time.perf_counter(), self._compile(shapes)
+            seconds = time.perf_counter() - started
+            _process.startup_seconds += seconds
+            self._compiled[exact] = _Compiled(shapes, run, Copies(partial(self._compile, shapes)), seconds)
+        return self._compiled[exact]
 
-    def _compile(self, shapes: Shapes) -> Any:
-        started, model = time.perf_counter(), self._core.read_model(self._path)
+    def _compile(self, shapes: Shapes) -> Callable[[Arrays], Arrays]:
+        model = self._core.read_model(self._path)
         model.reshape({index: list(shape) for index, shape in enumerate(shapes)})
         compiled = self._core.compile_model(model, "CPU", self._options)
-        _process.startup_seconds += time.perf_counter() - started
-        return compiled
+        return lambda inputs: compiled(list(inputs)).to_tuple()

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from trackmine.garbage import collector_paused
 from trackmine.inference.remote import shared_copy
 from trackmine.schemas.settings.execution import WorkerSettings
 from trackmine.schemas.shards import Job
 from trackmine.sources.digests import digest
 from trackmine.store.run import Run
-from trackmine.workers.pool import close_pool, default_workers, shared_pool
+from trackmine.workers.pool import close_pool, shared_pool
 
 if TYPE_CHECKING:
     from trackmine.pipeline.runners import Graph, Runner
@@ -21,6 +22,7 @@ Progress = Callable[[float, int], None]
 
 # More bundles than workers, so that a worker which finishes early finds another task waiting.
 BUNDLES_PER_WORKER = 3
+MIN_BUNDLES = 16  # so that the tasks of a short job all wait at once, and the longest go first
 BUNDLES_WITHOUT_MODELS = 2
 MAX_POLLING_SHARE = 0.02  # of the time: the listings grow with the run
 MAX_PAUSE = 60.0  # seconds, so that one poll which met an outage does not silence the rest
@@ -40,7 +42,8 @@ class Dispatcher:
 
     @cached_property
     def runner(self) -> "Runner":
-        from trackmine.pipeline.runners import Runner  # Beam is slow to import, and a finished run needs none of it
+        with collector_paused():  # Beam is slow to import, and a finished run needs none of it
+            from trackmine.pipeline.runners import Runner
 
         return Runner(self._flags, self._run.work)
 
@@ -52,7 +55,7 @@ class Dispatcher:
         if not (tasks and self.is_local):
             return 0
         asked = self.execution.workers or (self.runner.direct_workers if self._flags else None)
-        pool = shared_pool(job, min(tasks, asked or default_workers(self.execution)))
+        pool = shared_pool(job, asked, tasks)
         _ = self.runner  # imports Beam while the workers load
         pool.wait_for_models(self._run.work / "logs" / "loading.log")
         return pool.size
@@ -61,7 +64,7 @@ class Dispatcher:
     def workers(self, job: _Job, tasks: int) -> Iterator[_Job]:
         """Give the job that a graph is to carry. Within this, `run` has workers for so many tasks."""
         try:
-            self._bundles = max(1, BUNDLES_PER_WORKER * self.load_models(job, tasks))
+            self._bundles = max(1, min(tasks, max(MIN_BUNDLES, BUNDLES_PER_WORKER * self.load_models(job, tasks))))
             yield job if self.is_local else self._for_cluster(job)
         finally:
             self._bundles = None

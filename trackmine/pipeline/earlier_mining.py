@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from trackmine.mining.stitching import FrameIndex
 from trackmine.schemas.recordings import Sequence
 from trackmine.schemas.shards import ShardPlan, ShardReport
 from trackmine.sources.changes import EarlierMining
@@ -29,6 +28,8 @@ def _frames(plan: ShardPlan, work: Work) -> list[tuple[int, float, str]]:
     sql = "SELECT frame, time, locator FROM frames WHERE sequence = ? ORDER BY time"
     if rows := work.run.query(sql, [plan.sequence.name]).to_pylist():
         return [(row["frame"], row["time"], row["locator"]) for row in rows]
+    from trackmine.mining.stitching import FrameIndex  # slow to import, and seldom needed
+
     timeline, records = FrameIndex(), []
     for span in plan.spans:
         if work.is_done(span.digest):

@@ -1,7 +1,6 @@
 """Rigid poses, as (4, 4) matrices from a sensor to a world."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
 
 
 def rigid(rotations: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -11,8 +10,17 @@ def rigid(rotations: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return poses
 
 
+def from_euler(angles: np.ndarray) -> np.ndarray:
+    """Turn (..., 3) roll, pitch and yaw into (..., 3, 3) rotations, with R = Rz·Ry·Rx."""
+    from scipy.spatial.transform import Rotation  # takes half a second, which most commands can do without
+
+    return Rotation.from_euler("xyz", angles).as_matrix()
+
+
 def interpolate_poses(times: np.ndarray, poses: np.ndarray, unknown: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Interpolate between two poses or more. NaN outside them, and within the intervals that are `unknown`."""
+    from scipy.spatial.transform import Rotation, Slerp
+
     within = np.clip(wanted, times[0], times[-1])
     positions = np.column_stack([np.interp(within, times, axis) for axis in poses[:, :3, 3].T])
     found = rigid(Slerp(times, Rotation.from_matrix(poses[:, :3, :3]))(within).as_matrix(), positions)

@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 import duckdb
+import pyarrow as pa
 
 from trackmine.errors import TrackmineError
 from trackmine.schemas.tables import ADDED_IN_VERSION_2, FINDING_TABLES, LOGS, TABLES, TRACK_TABLES
@@ -118,7 +119,7 @@ class RunViews:
             files = f"read_parquet({pattern}, hive_partitioning = false, union_by_name = true)"
             return f"FROM ({_no_rows(table)} UNION ALL BY NAME FROM {files})"
         absent = ADDED_IN_VERSION_2.get(table, ()) if self._manifest.format_version == 1 else ()
-        columns = [f"NULL::{kind} AS {name}" if name in absent else name for name, kind in _types(table).items()]
+        columns = [f"NULL::{kind} AS {name}" if name in absent else name for name, kind in _types()[table].items()]
         return f"SELECT {', '.join(columns)} FROM read_parquet({pattern}, hive_partitioning = false)"
 
     def _any_corrected(self, track_ids: set[str]) -> bool:
@@ -144,11 +145,12 @@ class RunViews:
 
 
 @cache
-def _types(table: str) -> dict[str, str]:
+def _types() -> dict[str, dict[str, str]]:
+    """Spell the type of each column of each table in SQL."""
     with duckdb.connect() as connection:
-        relation = connection.from_arrow(TABLES[table].empty_table())
-        return dict(zip(relation.columns, map(str, relation.types), strict=True))
+        relations = {name: connection.from_arrow(pa.Table.from_batches([], schema)) for name, schema in TABLES.items()}
+        return {name: dict(zip(each.columns, map(str, each.types), strict=True)) for name, each in relations.items()}
 
 
 def _no_rows(table: str) -> str:
-    return f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in _types(table).items())} WHERE false"
+    return f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in _types()[table].items())} WHERE false"

@@ -6,6 +6,7 @@ or ("failed", error). What it prints is its log. It ends when its parent does, o
 
 import faulthandler
 import logging
+import os
 import signal
 import sys
 import traceback
@@ -16,6 +17,7 @@ from typing import Any
 
 import cv2
 
+from trackmine.garbage import collector_paused
 from trackmine.inference.engine import Engine
 from trackmine.schemas.shards import Job
 from trackmine.workers.failures import explain_error
@@ -28,10 +30,11 @@ def serve(parent: Connection) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, chain=True)  # so that a stalled worker prints its stack as it ends
     _forward_notes(parent)
-    job, devices = parent.recv()
+    job, devices, spare_cores = parent.recv()
     with ExitStack() as stack:
         try:
-            worker = _load(job, devices, stack)
+            with collector_paused():
+                worker = _load(job, devices, spare_cores, stack)
         except Exception as error:
             _send_failure(parent, error)
             return
@@ -44,10 +47,13 @@ def serve(parent: Connection) -> None:
                 _send_failure(parent, error)
 
 
-def _load(job: Job, devices: list[str], stack: ExitStack) -> Callable[[Any, Callable[[float], None]], Any]:
+def _load(
+    job: Job, devices: list[str], spare_cores: int, stack: ExitStack
+) -> Callable[[Any, Callable[[float], None]], Any]:
+    """`spare_cores` is the descriptor of a file whose one byte says how many cores are lent to this worker."""
     cv2.setNumThreads(1)
     if devices == ["cpu"]:
-        engine = Engine("cpu", job.execution.precision == "auto")
+        engine = Engine("cpu", job.execution.precision == "auto", spare_cores=lambda: os.pread(spare_cores, 1, 0)[0])
     else:
         engine = stack.enter_context(shared_engine(devices, job.execution))
     return job.load(engine)

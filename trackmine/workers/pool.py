@@ -1,6 +1,7 @@
 """Supervised workers: a crash or a stall costs one task, and the next task gets a new process."""
 
 import logging
+import math
 import os
 import signal
 import subprocess
@@ -68,13 +69,15 @@ class Worker:
     """Supervises one child process, and collects what it prints."""
 
     def __init__(self, job: Job, chosen_devices: list[str]) -> None:
+        self._spare_cores = tempfile.TemporaryFile()  # noqa: SIM115
+        self.lend(0)
         self._stall_seconds, self.loaded = job.execution.stall_seconds, False
         self._connection, theirs = Pipe()
         self._output, self._read_to = tempfile.TemporaryFile("a+b"), 0  # noqa: SIM115 (it lives as long as the worker)
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "trackmine.workers.child", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), self._spare_cores.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
@@ -82,7 +85,7 @@ class Worker:
                 process_group=0,  # Ctrl-C is for the parent, which then stops its workers
             )
         with suppress(OSError):  # if it has died, the answer says why
-            self._connection.send((job, chosen_devices))
+            self._connection.send((job, chosen_devices, self._spare_cores.fileno()))
 
     def wait_for_models(self) -> None:
         if not self.loaded:
@@ -98,6 +101,10 @@ class Worker:
         with suppress(OSError):
             self._connection.send(task)
         return self._answer(report, self._stall_seconds)
+
+    def lend(self, cores: int) -> None:
+        """Let it use so many more cores, even in the middle of a task."""
+        os.pwrite(self._spare_cores.fileno(), bytes([min(cores, 255)]), 0)
 
     def save_log(self, log: Location) -> bool:
         """Write what it has printed since this was last done, if anything."""
@@ -135,12 +142,19 @@ class Worker:
 
 
 class WorkerPool:
-    """Runs a job's tasks on its workers. They start loading their models at once, or if `lazy` when first needed."""
+    """Runs a job's tasks on at most `most` workers.
 
-    def __init__(self, job: Job, size: int, lazy: bool = False) -> None:
+    If the number of `tasks` is known, the workers start loading their models at once. Once the last task has begun,
+    idle workers are stopped, and their cores and memory go to the busy ones. Otherwise each starts when first needed.
+    """
+
+    def __init__(self, job: Job, most: int, tasks: int | None = None) -> None:
         self._job, self._devices, self._closed = job, devices(job.execution.device), False
-        self._workers = {index: Worker(job, self._devices) for index in range(0 if lazy else size)}
-        self.size, self._queue = size, WorkerQueue(size)
+        self.size, self._cores = min(most, tasks or most), min(most, usable_cores())
+        self._workers = {index: Worker(job, self._devices) for index in range(self.size if tasks else 0)}
+        self._queue, self._unstarted = WorkerQueue(self.size), tasks or math.inf
+        self._busy: set[int] = set()
+        self._lock = threading.Lock()
 
     def wait_for_models(self, log: Location) -> None:
         """Raise what stops a model from loading. Call it before any task is sent."""
@@ -156,6 +170,7 @@ class WorkerPool:
         """Do a task on the first worker that is free. Any number of threads may call this."""
         index = self._queue.take(frames)
         try:
+            self._reassign(index, is_busy=True)
             try:
                 result = self._living(index).run(task, report)
             except WorkerEnded:
@@ -172,12 +187,24 @@ class WorkerPool:
                 raise
             raise _with_log(error, worker, log) from None
         finally:
+            self._reassign(index, is_busy=False)
             self._queue.give_back(index)
 
     def close(self) -> None:
         self._closed = True
         for worker in list(self._workers.values()):
             worker.stop()
+
+    def _reassign(self, index: int, is_busy: bool) -> None:
+        with self._lock:
+            self._unstarted -= is_busy
+            self._busy = self._busy | {index} if is_busy else self._busy - {index}
+            if self._unstarted > 0 or not self._busy or self._devices != ["cpu"]:
+                return
+            for place, busy in enumerate(sorted(self._busy)):
+                self._workers[busy].lend(len(range(len(self._busy) + place, self._cores, len(self._busy))))
+            if not (is_busy or self._unstarted):  # but more tasks than were foreseen may be followed by yet more
+                self._workers[index].stop()
 
     def _living(self, index: int) -> Worker:
         if self._closed:
@@ -198,14 +225,14 @@ _pools: dict[str, WorkerPool] = {}
 _pools_lock = threading.Lock()
 
 
-def shared_pool(job: Job, size: int | None = None) -> WorkerPool:
+def shared_pool(job: Job, workers: int | None = None, tasks: int | None = None) -> WorkerPool:
     """Give this process's pool for a job, started on first use.
 
-    On a cluster it has no `size`, and grows with the tasks that come at once: a TaskManager's slots share one process.
+    On a cluster `tasks` is unknown, and it grows with those that come at once: a TaskManager's slots share one process.
     """
     with _pools_lock:
         if job.id not in _pools:
-            _pools[job.id] = WorkerPool(job, size or default_workers(job.execution), lazy=not size)
+            _pools[job.id] = WorkerPool(job, workers or default_workers(job.execution), tasks)
         return _pools[job.id]
 
 

@@ -4,12 +4,11 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Calibration
 from trackmine.sources.listing import read_lines
-from trackmine.sources.poses import interpolate_poses, rigid
+from trackmine.sources.poses import from_euler, interpolate_poses, rigid
 from trackmine.sources.source import Unusable
 
 FRAME_RATE = 10
@@ -146,5 +145,4 @@ def imu_pose(packet: np.ndarray, origin: np.ndarray) -> np.ndarray:
         north = np.log(np.tan(np.radians(90 + latitude) / 2))
         return np.array([radius * np.radians(longitude), radius * north, altitude])
 
-    rotation = Rotation.from_euler("xyz", packet[3:]).as_matrix()
-    return rigid(rotation, position(*packet[:3]) - position(*origin[:3]))
+    return rigid(from_euler(packet[3:]), position(*packet[:3]) - position(*origin[:3]))

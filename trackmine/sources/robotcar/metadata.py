@@ -4,11 +4,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from trackmine.files import Location
 from trackmine.sources.listing import read_lines
-from trackmine.sources.poses import interpolate_poses, rigid
+from trackmine.sources.poses import from_euler, interpolate_poses, rigid
 from trackmine.sources.source import Size, Unusable
 
 _AGAIN = "download it again"
@@ -59,7 +58,7 @@ def read_table(file: Location, size: Size) -> np.ndarray:
 
 def transforms(xyzrpy: np.ndarray) -> np.ndarray:
     """(n, 6) to (n, 4, 4), with R = Rz·Ry·Rx."""
-    return rigid(Rotation.from_euler("xyz", xyzrpy[:, 3:]).as_matrix(), xyzrpy[:, :3])
+    return rigid(from_euler(xyzrpy[:, 3:]), xyzrpy[:, :3])
 
 
 def read_poses(file: Location, stamps: list[int]) -> np.ndarray:
