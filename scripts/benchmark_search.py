@@ -2,7 +2,7 @@
 
 python scripts/benchmark_search.py RUN OUT [--tracks 360000]
 
-OUT is made of copies of RUN's tracks, a sequence for each copy, with noise on their embeddings.
+OUT is made of copies of RUN's tracks, with noise on their embeddings, in sequences of the size of the paper's.
 """
 
 import argparse
@@ -22,6 +22,8 @@ from trackmine.store.embeddings import embedding_matrix
 from trackmine.store.run import Run, open_run
 
 NOISE = 0.01
+SEQUENCE_TRACKS = 1286
+ROW_GROUPS = 25  # of a sequence's crops, one for each shard
 
 
 def enlarge(source: Run, out: Location, count: int) -> None:
@@ -36,18 +38,23 @@ def enlarge(source: Run, out: Location, count: int) -> None:
         contexts = [crop.jpeg for crop in read_context_crops(connection, tracks["track_id"].to_pylist())]
     run = Run(out).save_manifest(Manifest(package_version=trackmine.__version__))
     embeddings, random = embedding_matrix(tracks["embedding"]), np.random.default_rng(0)
-    for start in range(0, count, len(tracks)):
-        noisy = embeddings + NOISE * random.standard_normal(embeddings.shape, np.float32)
-        columns = dict(zip(tracks.column_names, tracks.columns, strict=True)) | {
-            "track_id": [f"t{start + row:015x}" for row in range(len(tracks))],
-            "sequence": [f"copy-{start}"] * len(tracks),
+    tracks = tracks.append_column("context", pa.array(contexts))
+    for start in range(0, count, SEQUENCE_TRACKS):
+        numbers = np.arange(start, min(start + SEQUENCE_TRACKS, count))
+        rows, frames = numbers % len(tracks), numbers - start
+        noisy = embeddings[rows] + NOISE * random.standard_normal(embeddings[rows].shape, np.float32)
+        columns = dict(zip(tracks.column_names, tracks.take(rows).columns, strict=True)) | {
+            "track_id": [f"t{number:015x}" for number in numbers],
+            "sequence": [f"copy-{start}"] * len(rows),
             "embedding": pa.FixedSizeListArray.from_arrays(noisy.ravel(), noisy.shape[1]),
-            "context": contexts,
-            "crop": pa.nulls(len(tracks)),
+            "frame": frames,
+            "representative_frame": frames,
+            "crop": pa.nulls(len(rows)),
         }
         for name in ("tracks", "crops", "embeddings"):
             with run.table_writer(name, f"copy-{start}") as writer:
-                writer.write_table(pa.table(columns).select(TABLES[name].names).cast(TABLES[name])[: count - start])
+                table = pa.table(columns).select(TABLES[name].names).cast(TABLES[name])
+                writer.write_table(table, SEQUENCE_TRACKS // ROW_GROUPS + 1 if name == "crops" else None)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,15 @@ def test_the_better_of_two_rare_kinds_comes_first():
         assert kinds[queue_of(points, quality=quality).rows[0]] == better
 
 
+def test_odd_members_of_a_common_kind_and_tracks_with_low_scores_come_after_a_rare_object():
+    random, axes = np.random.default_rng(0), np.eye(32, dtype=np.float32)
+    common = [axes[kind] + random.normal(0, 0.05, (100, 32)) for kind in range(6)]
+    odd_twins, junk_twins, rare = [axes[0] + 1.2 * axes[10]] * 2, [axes[11]] * 2, [axes[12]]
+    points = np.concatenate([*common, odd_twins, junk_twins, rare]).astype(np.float32)
+    quality = np.array([0.8] * 602 + [0.1, 0.1, 0.8])
+    assert queue_of(points, quality=quality).rows[0] == 604
+
+
 def test_what_resembles_a_recognised_class_is_not_rare():
     points, kinds = blobs([500, 400, 300, 3, 3])
     for recognised, novel in ((3, 4), (4, 3)):

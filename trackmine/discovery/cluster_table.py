@@ -68,7 +68,9 @@ def cluster_unknowns(run: Run, settings: ClusterSettings, progress: StageProgres
             model = load_text_model(settings)
             namer = Namer(run, model, own, progress or (lambda stage, done, total: None))
             names = namer.suggest([ids.take(rows).to_pylist() for rows in typical_members(found)], "Naming clusters")
-            queue = queue.reordered(namer.order_finds(ids.take(queue.rows).to_pylist(), common_words(found, names)))
+            in_background = np.array([*(name.background for name in names), False])[found.cluster[queue.rows]]
+            finds, common = ids.take(queue.rows).to_pylist(), common_words(found, names)
+            queue = queue.reordered(namer.order_finds(finds, common, in_background))
             stamps, naming = {_MODEL_STAMP: model.version.model_dump_json()}, _list_names(names)
         except TrackmineError as error:
             if own or settings.text_model != NamingSettings().text_model:

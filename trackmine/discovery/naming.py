@@ -25,8 +25,8 @@ _BACKGROUND_SHARE = 0.1
 # A small crop seldom shows a species or a make, so one is offered only if it has this share of its broader kind.
 _SURE_SHARE = 0.8
 _LIKELIEST = 3
-# Rare finds are checked a batch at a time, until so many have passed or so many have been checked.
-_FINDS_AT_ONCE, _FINDS_PASSED, _FINDS_CHECKED = 16, 16, 48
+# Rare finds are checked until so many have passed or so many have been checked.
+_FINDS_PASSED, _FINDS_CHECKED = 20, 48
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,6 @@ class SuggestedName:
     background: bool
     likeliest: tuple[str, ...]
     """The few likeliest of all the words, whether or not they may be offered."""
-    sureness: float
-    """The probability of the first of them."""
 
 
 class Namer:
@@ -65,32 +63,27 @@ class Namer:
         members = np.split(vectors, np.cumsum([len(group) for group in groups])[:-1])
         return [self._name(softmax(self._vectors @ own.mean(axis=0))) for own in members]
 
-    def order_finds(self, finds: Sequence[str], common: Collection[str]) -> np.ndarray:
-        """Check the first rare finds, and give the queue's places in a new order.
+    def order_finds(self, finds: Sequence[str], common: Collection[str], in_background: np.ndarray) -> np.ndarray:
+        """Check the first rare finds, and give the queue's places with background and the `common` kinds at the end.
 
-        Those that the model names most surely come first, since no word fits junk. The unchecked follow, and then
-        background and the `common` kinds.
+        `in_background` marks the finds whose cluster is background, which need no check.
         """
-        sureness = np.zeros(len(finds))
-        for start in range(0, min(len(finds), _FINDS_CHECKED), _FINDS_AT_ONCE):
-            if np.sum(sureness > 0) >= _FINDS_PASSED:
-                break
-            batch = slice(start, start + _FINDS_AT_ONCE)
-            names = self.suggest([[find] for find in finds[batch]], "Checking rare finds")
-            sureness[batch] = [
-                -1 if name.background or name.likeliest[0] in common else name.sureness for name in names
-            ]
-        return np.argsort(-sureness, kind="stable")
+        is_last, doubtful, passed = in_background.copy(), np.flatnonzero(~in_background)[:_FINDS_CHECKED], 0
+        while len(doubtful) and passed < _FINDS_PASSED:
+            batch, doubtful = np.split(doubtful, [_FINDS_PASSED - passed])
+            names = self.suggest([[finds[place]] for place in batch], "Checking rare finds")
+            is_last[batch] = [name.background or name.likeliest[0] in common for name in names]
+            passed += np.sum(~is_last[batch])
+        return np.argsort(is_last, kind="stable")
 
     def _name(self, probabilities: np.ndarray) -> SuggestedName:
-        best = [self._hedged(place, probabilities) for place in best_rows(probabilities, _LIKELIEST)]
-        evidence = tuple(word for word, _ in best), best[0][1]
+        likeliest = tuple(self._hedged(place, probabilities)[0] for place in best_rows(probabilities, _LIKELIEST))
         background = probabilities[self._objects :]
         if background.sum() > _BACKGROUND_SHARE:
             word = self._words[self._objects + background.argmax()]
-            return SuggestedName(f"background ({word})", float(background.sum()), True, *evidence)
+            return SuggestedName(f"background ({word})", float(background.sum()), True, likeliest)
         return SuggestedName(
-            *self._hedged(int(probabilities[: self._offered].argmax()), probabilities), False, *evidence
+            *self._hedged(int(probabilities[: self._offered].argmax()), probabilities), False, likeliest
         )
 
     def _hedged(self, place: int, probabilities: np.ndarray) -> tuple[str, float]:

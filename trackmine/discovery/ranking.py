@@ -111,7 +111,7 @@ def rank_clusters(
     recognised = crowd[:0] if known is None or not len(known) else known[sample_rows(len(known), _CROWD)]
     centre = np.concatenate([crowd, recognised]).mean(axis=0, dtype=np.float64)
     recognised = directions(recognised, centre)
-    weights = np.ones(len(cluster)) if quality is None else quality_weights(quality)
+    weights = np.ones(len(cluster)) if quality is None else _quality_weights(quality)
     ranked = []
     for label, rows in groups.items():
         members = directions(embeddings[rows[sample_rows(len(rows), _MEMBERS)]], centre)
@@ -121,7 +121,7 @@ def rank_clusters(
     return sorted(ranked, key=lambda entry: (-entry.interest, entry.cluster))
 
 
-def quality_weights(quality: np.ndarray) -> np.ndarray:
+def _quality_weights(quality: np.ndarray) -> np.ndarray:
     """A factor up to 1 for each track, by the rank of its score, so that the score's own scale does not matter."""
     scores = np.nan_to_num(quality)
     share = np.searchsorted(np.sort(scores), scores, side="right") / len(scores)

@@ -1,6 +1,7 @@
 """The queue of rare finds: tracks of kinds too scarce to form a cluster.
 
-A rare kind is far from the crowd, and yet its few tracks resemble each other. Junk is far from everything.
+A rare kind is far from the crowd and unlike every large cluster, and yet its few tracks resemble each other.
+Junk is far from everything, or has a low score.
 """
 
 from dataclasses import dataclass
@@ -8,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackmine.discovery.assignment import Clustering
-from trackmine.discovery.neighbours import SHORTEST, Neighbours, directions, find_neighbours, sample_rows
-from trackmine.discovery.ranking import quality_weights
+from trackmine.discovery.neighbours import SHORTEST, Neighbours, directions, find_neighbours, rows_by_label, sample_rows
 
 QUEUE_LENGTH = 1000
 _CANDIDATES = 10_000
@@ -25,6 +25,8 @@ _REPEAT_WITHIN = 0.5
 # A tiny group may cling to a large cluster. It is then this many times further from the crowd than a typical track.
 _FRINGE = 1.25
 _TYPICAL_OF = 1000
+_MEMBERS = 100  # of a cluster, that give its centre
+_LEAST_UNLIKENESS = 0.05  # so that tracks as typical of a cluster as its members keep their order
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ def rare_queue(
 ) -> RareQueue:
     """Rank outliers and tiny groups, without the tracks that `junk` marks.
 
-    `quality` is each track's score, and `known` holds embeddings of recognised tracks.
+    `quality` is each track's score, and `known` holds embeddings of recognised tracks. A table has neither, and is
+    ranked by distances alone: an embedding that was trained on classes puts even a rare kind beside one of them.
     """
     junk = np.zeros(len(embeddings), bool) if junk is None else junk
     if len(embeddings) < 2:
@@ -63,7 +66,7 @@ def rare_queue(
     partners = (nearby.first(_PARTNERS).distances.mean(axis=1) for nearby in (near, find_neighbours(points, _PARTNERS)))
     novelty = from_crowd - _PARTNER_WEIGHT * np.minimum(*partners)
     if quality is not None:
-        novelty = novelty * quality_weights(quality)[rows]
+        novelty = novelty * np.nan_to_num(quality[rows]) * crowd.unlikeness(points, found.cluster)
     order = np.argsort(-novelty, kind="stable")
     eligible = (ungrouped[rows] | (from_crowd > _FRINGE * typical)) & ~junk[rows]
     return _collapse(rows, points, order[eligible[order]], np.maximum(_REPEAT_WITHIN * from_crowd, SHORTEST))
@@ -91,6 +94,19 @@ class _Crowd:
         own_rows = np.where(np.isin(rows, self._sampled), np.searchsorted(self._sampled, rows), -1)
         depth = max(tiny_size(len(self._embeddings)), round(_CROWD_SHARE * len(self._points)))
         return points, find_neighbours(points, depth, self._points, own_rows)
+
+    def unlikeness(self, points: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+        """Give 1 for a point that is unlike the centre of every large cluster, and near 0 if as like one as a member.
+
+        An odd window is far from all other windows, and still has their direction.
+        """
+        likeness = np.zeros(len(points))
+        for rows in rows_by_label(cluster).values():
+            if len(rows) > tiny_size(len(cluster)):
+                members = directions(self._embeddings[rows[sample_rows(len(rows), _MEMBERS)]], self._centre)
+                centre = members.mean(axis=0)
+                likeness = np.maximum(likeness, points @ centre / max(centre @ centre, SHORTEST))
+        return np.maximum(1 - likeness, _LEAST_UNLIKENESS)
 
 
 def _collapse(rows: np.ndarray, points: np.ndarray, order: np.ndarray, radii: np.ndarray) -> RareQueue:
