@@ -7,10 +7,15 @@ import pytest
 
 import trackmine
 from tests.runs import Thing, build_run
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import fetch_weights
 from trackmine.mining import embedding
-from trackmine.mining.embedding import commit_embeddings, plan_embedding
+from trackmine.mining.embedding import EmbeddingWorker, commit_embeddings, plan_embedding
 from trackmine.schemas.manifest import ModelVersion
+from trackmine.schemas.shards import EmbeddingJob
 from trackmine.schemas.tables import EMBEDDINGS
+from trackmine.store.corrections import Draw, correct
+from trackmine.store.track_rows import TrackBox, TrackCrop
 
 THINGS = [
     Thing(f"t{kind}", kind=kind, box=(10, 50 * kind + 5, 40, 50 * kind + 45), frames=range(1)) for kind in range(3)
@@ -46,6 +51,25 @@ def test_an_interrupted_embed_changes_nothing_and_then_does_only_the_parts_that_
     trackmine.embed(run, embedder="facebook/dinov2-small", **options)
     assert set(totals) == {1} and not drafts.names()
     assert run.query("SELECT len(embedding) AS width FROM embeddings")["width"].to_pylist() == [384] * 3
+
+
+def test_drawn_tracks_get_the_new_models_embedding_even_while_they_are_undone(run):
+    crops = {row["track_id"]: TrackCrop.of(row) for row in run.table("crops").to_pylist()}
+    copies = {}
+    for track in ("t0", "t1"):
+        with run.connect() as connection:
+            drawn = Draw("street", "box", [TrackBox(0, crops[track].box)], [crops[track]], np.ones(16))
+            copies[track] = correct(connection, run, [drawn]).tracks[0]
+    trackmine.undo(run)
+    plan = plan_embedding(run, model := fetch_weights("facebook/dinov2-small").version)
+    worker = EmbeddingWorker(EmbeddingJob(execution={}, models={"embedder": model}), Engine())
+    for part in plan.parts:
+        worker((plan.drafts, part), lambda share: None)
+    commit_embeddings(plan)
+    trackmine.redo(run)
+    vectors = dict(zip(*run.table("embeddings").to_pydict().values(), strict=True))
+    assert all(vectors[copy] == pytest.approx(vectors[track], abs=1e-4) for track, copy in copies.items())
+    assert plan_embedding(trackmine.open_run(run), model).is_empty
 
 
 def test_a_track_takes_the_crop_nearest_to_the_mean_though_its_crops_lie_in_several_parts(run):

@@ -163,8 +163,10 @@ def execute_embed(arguments: argparse.Namespace) -> int:
 
     with ProgressDisplay() as show:
         done = embed(arguments.run, progress=partial(show, "Embedding", unit="crops"), **runner_options(arguments))
-    if done.sequences:
-        print(f"Sequences embedded with {done.embedder}: {done.sequences:,}. Next: trackmine cluster {arguments.run}")
+    if done.sequences or done.drawn:
+        drawn = f"; drawn and split tracks: {done.drawn:,}" if done.drawn else ""
+        print(f"Sequences embedded with {done.embedder}: {done.sequences:,}{drawn}.", end=" ")
+        print(f"Next: trackmine cluster {shlex.quote(arguments.run)}")
     else:
         print(f"Every track already has an embedding from {done.embedder}.")
     return 0

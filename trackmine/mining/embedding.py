@@ -18,7 +18,7 @@ from trackmine.models.embedder import Embedder
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.shards import EmbeddingJob
 from trackmine.schemas.tables import EMBEDDINGS
-from trackmine.store.embedders import stale_files, switch_embedder
+from trackmine.store.embedders import save_added_embeddings, stale_files, switch_embedder, unembedded_crops
 from trackmine.store.run import Run
 
 PART_CROPS = 512  # at least; about a quarter of a minute of one core
@@ -29,13 +29,16 @@ _DRAFT = ".draft"
 
 @dataclass(frozen=True)
 class CropPart:
-    """Some row groups of one file of `crops`."""
+    """Some row groups of one file of `crops`, or without a `file` the crops of the tracks that edits have added."""
 
     id: str
     """Follows the model and the crops, so that a draft serves only what it was made from."""
-    file: str
+    file: str | None
     row_groups: range
     crops: int
+
+    def source(self, root: Location) -> Location:
+        return root / "crops" / self.file if self.file else root / "corrections"
 
 
 @dataclass(frozen=True)
@@ -62,34 +65,48 @@ class EmbeddingPlan:
     model: ModelVersion
     files: dict[str, list[CropPart]]
     """Those whose embeddings are missing, or are another model's."""
+    added: CropPart | None
 
     @property
     def parts(self) -> list[CropPart]:
-        return [part for parts in self.files.values() for part in parts]
+        return [part for parts in self.files.values() for part in parts] + ([self.added] if self.added else [])
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.files or self.added)
 
 
 def plan_embedding(run: Run, model: ModelVersion) -> EmbeddingPlan:
     """Split the crops that lack `model`'s embeddings into parts."""
     files = {name: list(_split(run.root / "crops" / name, model)) for name in stale_files(run, model)}
-    return EmbeddingPlan(Drafts(run.root), model, files)
+    added = unembedded_crops(run, model)["track_id"].to_pylist()
+    key = hashlib.sha1(f"{added} {model.revision}".encode()).hexdigest()
+    return EmbeddingPlan(Drafts(run.root), model, files, CropPart(key, None, range(0), len(added)) if added else None)
 
 
 class EmbeddingWorker:
     """Holds the embedder, and writes the draft of one part at each call."""
 
     def __init__(self, job: EmbeddingJob, engine: Engine) -> None:
-        model = job.models["embedder"]
+        self._model = model = job.models["embedder"]
         self._embedder = Embedder(fetch_weights(model.id, model.revision), engine)
 
     def __call__(self, task: tuple[Drafts, CropPart], progress: Callable[[float], None]) -> None:
         drafts, part = task
-        source, done = drafts.root / "crops" / part.file, 0
-        with source.open() as stream, drafts.of(part).staged() as path, pq.ParquetWriter(path, EMBEDDINGS) as draft:
-            for batch in pq.ParquetFile(stream).iter_batches(_CROPS_AT_ONCE, part.row_groups, ["track_id", "crop"]):
+        source, done = part.source(drafts.root), 0
+        with drafts.of(part).staged() as path, pq.ParquetWriter(path, EMBEDDINGS) as draft:
+            for batch in self._crops(drafts.root, part):
                 vectors = self._embedder([_decode(jpeg, source) for jpeg in batch["crop"].to_pylist()])
                 draft.write_batch(pa.record_batch([batch["track_id"], list(vectors)], schema=EMBEDDINGS))
                 done += len(batch)
                 progress(done / part.crops)
+
+    def _crops(self, root: Location, part: CropPart) -> Iterator[pa.RecordBatch]:
+        if not part.file:
+            yield from unembedded_crops(Run(root), self._model).to_batches(_CROPS_AT_ONCE)
+            return
+        with part.source(root).open() as stream:
+            yield from pq.ParquetFile(stream).iter_batches(_CROPS_AT_ONCE, part.row_groups, ["track_id", "crop"])
 
 
 def commit_embeddings(plan: EmbeddingPlan) -> None:
@@ -97,6 +114,8 @@ def commit_embeddings(plan: EmbeddingPlan) -> None:
     drafts = plan.drafts
     if missing := {part.id for part in plan.parts} - drafts.ids():
         raise TrackmineError(f"the runner left {len(missing)} parts not embedded; the same command carries on")
+    if plan.added:
+        save_added_embeddings(Run(drafts.root), plan.model, next(_read([drafts.of(plan.added)], EMBEDDINGS.names)))
     rows = {name: _track_embeddings([drafts.of(part) for part in parts]) for name, parts in plan.files.items()}
     switch_embedder(Run(drafts.root), plan.model, rows)
     for name in drafts.ids():

@@ -28,6 +28,8 @@ class EmbedSummary:
     embedder: str
     sequences: int
     """How many had their embeddings replaced."""
+    drawn: int = 0
+    """How many tracks that were drawn or split off got an embedding."""
 
 
 def embed_run(run: Run, embedder: str | None, dispatcher: Dispatcher, progress: Progress) -> EmbedSummary:
@@ -42,10 +44,10 @@ def embed_run(run: Run, embedder: str | None, dispatcher: Dispatcher, progress: 
                 poller = _poller(plan, pending, check_lock, progress)
                 dispatcher.run(lambda pipeline: embedding_graph(pipeline, plan, job), poller.poll)
                 poller.poll(last=True)
-        if plan.files or embedder:
+        if embedder or not plan.is_empty:
             check_lock()
             commit_embeddings(plan)
-    return EmbedSummary(plan.model.id, len(plan.files))
+    return EmbedSummary(plan.model.id, len(plan.files), plan.added.crops if plan.added else 0)
 
 
 def discover(
@@ -65,7 +67,7 @@ def discover(
         embed_run(run, None, dispatcher, partial(progress, "Embedding"))
     with ExitStack() as embedding:  # closed once the embeddings are in, so that training keeps no miner waiting
         plan, check_lock = plan_embedding(run, table_embedder(run)), lambda: None
-        if plan.files:
+        if not plan.is_empty:
             check_lock = embedding.enter_context(mining_lock(run))
             plan = plan_embedding(open_run(run), table_embedder(open_run(run)))
         pending = _pending(plan)

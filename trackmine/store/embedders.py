@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from trackmine.errors import TrackmineError
 from trackmine.schemas.manifest import MINING_ROLE, TABLE_ROLE, ModelVersion
-from trackmine.schemas.tables import EMBEDDER_STAMP, EMBEDDINGS
+from trackmine.schemas.tables import CORRECTIONS, EMBEDDER_STAMP, EMBEDDINGS
+from trackmine.store.lock import editing_lock
 from trackmine.store.run import EMPTY_FILE, Run, open_run
 
 
@@ -37,6 +38,36 @@ def stale_files(run: Run, model: ModelVersion) -> list[str]:
 
     names = [name for name in (run.root / "tracks").names() if name.endswith(".parquet") and name != EMPTY_FILE]
     return [name for name in names if revision(name) != model.revision.encode()]
+
+
+def unembedded_crops(run: Run, model: ModelVersion) -> pa.Table:
+    """Give the `track_id` and representative `crop` of each track that edits have added and `model` has not embedded.
+
+    Undone ones are among them, since they may be redone.
+    """
+    return run.query(
+        """
+        SELECT DISTINCT ON (track_id) track_id, crop FROM corrections
+        SEMI JOIN (FROM corrections WHERE action = 'add') USING (track_id)
+        ANTI JOIN (FROM corrections WHERE action = 'embed' AND embedder = ?) USING (track_id)
+        WHERE action = 'crop' ORDER BY track_id, representative DESC, time DESC, frame
+        """,
+        [model.revision],
+    )
+
+
+def save_added_embeddings(run: Run, model: ModelVersion, embeddings: pa.Table) -> None:
+    """Keep the embeddings of added tracks among the corrections. They belong to no edit, so undo passes over them."""
+    with editing_lock(run), run.connect() as connection:
+        connection.register("fresh", embeddings)
+        rows = connection.sql(
+            """
+            SELECT DISTINCT track_id, sequence, fingerprint, 'embed' AS action, fresh.embedding, ? AS embedder
+            FROM fresh JOIN corrections USING (track_id) WHERE corrections.action = 'add' ORDER BY track_id
+            """,
+            params=[model.revision],
+        ).to_arrow_table()
+        run.log("corrections").append(pa.Table.from_pylist(rows.to_pylist(), CORRECTIONS))
 
 
 def require_one_embedder(run: Run) -> None:

@@ -133,12 +133,12 @@ def _embed(part: CropPart, drafts: Drafts, job: EmbeddingJob) -> str:
     try:
         run_task(job, (drafts, part), Run(drafts.root).work / "logs" / f"{part.id}.log", frames=part.crops)
     except TaskFailed as failure:
-        raise TrackmineError(f"cannot embed {drafts.root / 'crops' / part.file}: {failure}") from None
+        raise TrackmineError(f"cannot embed {part.source(drafts.root)}: {failure}") from None
     return part.id
 
 
 def _commit(launcher: Launcher, parts: int, plan: EmbeddingPlan) -> Run:
-    if plan.files:
+    if not plan.is_empty:
         commit_embeddings(plan)
     launcher.embedded()
     return Run(plan.drafts.root)
