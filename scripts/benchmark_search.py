@@ -6,6 +6,7 @@ OUT is made of copies of RUN's tracks, with noise on their embeddings, in sequen
 """
 
 import argparse
+import random
 import resource
 import sys
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 from measuring import measure
 
 import trackmine
+from trackmine.discovery.vocabulary import OBJECTS, read_names
 from trackmine.files import Location
 from trackmine.schemas.manifest import Manifest
 from trackmine.schemas.tables import TABLES
@@ -37,12 +39,12 @@ def enlarge(source: Run, out: Location, count: int) -> None:
     with source.connect() as connection:
         contexts = [crop.jpeg for crop in read_context_crops(connection, tracks["track_id"].to_pylist())]
     run = Run(out).save_manifest(Manifest(package_version=trackmine.__version__))
-    embeddings, random = embedding_matrix(tracks["embedding"]), np.random.default_rng(0)
+    embeddings, noise = embedding_matrix(tracks["embedding"]), np.random.default_rng(0)
     tracks = tracks.append_column("context", pa.array(contexts))
     for start in range(0, count, SEQUENCE_TRACKS):
         numbers = np.arange(start, min(start + SEQUENCE_TRACKS, count))
         rows, frames = numbers % len(tracks), numbers - start
-        noisy = embeddings[rows] + NOISE * random.standard_normal(embeddings[rows].shape, np.float32)
+        noisy = embeddings[rows] + NOISE * noise.standard_normal(embeddings[rows].shape, np.float32)
         columns = dict(zip(tracks.column_names, tracks.take(rows).columns, strict=True)) | {
             "track_id": [f"t{number:015x}" for number in numbers],
             "sequence": [f"copy-{start}"] * len(rows),
@@ -66,7 +68,11 @@ if __name__ == "__main__":
     if not arguments.out.exists():
         enlarge(open_run(arguments.run), arguments.out, arguments.tracks)
     spent = 0.0
-    for case, text in (("first", "bollard"), ("a word of the vocabulary", "window"), ("a phrase", "a round red sign")):
-        cost = measure([sys.executable, "-m", "trackmine", "search", arguments.out.uri, text])
+    run, phrase = arguments.out, f"a round sign with the number {random.randrange(10_000)}"
+    cases = {"a word of the vocabulary": random.choice(read_names(OBJECTS)), "a new phrase": phrase, "again": phrase}
+    if not (run / "work/search/index.npz").exists():
+        cases = {"the first, which indexes": "bollard"} | cases
+    for case, text in cases.items():
+        cost = measure([sys.executable, "-m", "trackmine", "search", run.uri, text])
         before, spent = spent, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         print(f"{case}: {cost.seconds:.1f} s, {spent - before:.1f} core-seconds, {cost.gigabytes:.2f} GB", flush=True)

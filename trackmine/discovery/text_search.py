@@ -27,6 +27,7 @@ from trackmine.inference.weights import fetch_weights
 from trackmine.models.siglip import TextImageModel
 from trackmine.schemas.settings.discovery import SearchSettings, TextModelSettings
 from trackmine.store.context_crops import read_context_crops
+from trackmine.store.edit_log import STANDING_SQL
 from trackmine.store.embeddings import read_run_embeddings
 from trackmine.store.run import Run
 from trackmine.store.vector_cache import VectorCache
@@ -128,8 +129,8 @@ class TextSearch:
             return []
         matches = index.estimate(query)
         refused = self._run.query(
-            "SELECT track_id FROM categories WHERE verdict = 'junk' "
-            "OR list_contains([lower(each) FOR each IN rejected], lower(?))",
+            f"SELECT track_id FROM ({STANDING_SQL}) "
+            "WHERE verdict = 'junk' OR verdict = 'rejected' AND lower(name) = lower(?)",
             [text],
         )
         matches[np.isin(index.track_ids, np.array(refused["track_id"].to_pylist(), str))] = -np.inf

@@ -1,6 +1,7 @@
 """SigLIP: crops and words as vectors of one space, in which a crop lies close to the words that describe it."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -8,12 +9,13 @@ from typing import Any
 import cv2
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from tokenizers import Tokenizer
 
+from trackmine.apart import ChildDied, ChildProcess
 from trackmine.errors import TrackmineError
 from trackmine.inference.engine import Engine, Network
 from trackmine.inference.weights import TRANSFORMERS_FILES, Weights
 from trackmine.models.embedder import unit_vectors
+from trackmine.models.tokenising import tokenise
 
 PROMPT = "this is a photo of {}."  # in lower case, as SigLIP 2 was trained
 _TOKENS = 64
@@ -30,6 +32,9 @@ class TextImageModel:
             raise TrackmineError(f"{weights.version.id} is not a SigLIP model of fixed resolution")
         self.version, self._weights, self._engine = weights.version, weights, engine
         self._vision = config.get("vision_config", {})  # it leaves out what has the default value
+        self._text_width = config.get("text_config", {}).get("hidden_size", 768)
+        # Loading the tokenizer holds the GIL for two seconds, in which this process can load the text tower.
+        self._tokenizer = ChildProcess()
 
     @cached_property
     def logit_scale(self) -> float:
@@ -56,7 +61,10 @@ class TextImageModel:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Give a unit vector for each of one or more names or phrases."""
-        prompts = [self._tokenizer.encode(PROMPT.format(text.lower())).ids for text in texts]
+        with ThreadPoolExecutor(1) as thread:
+            tokenised = thread.submit(self._tokenise, [PROMPT.format(text.lower()) for text in texts])
+            tower = self._text_tower
+        prompts = tokenised.result()
         for text, prompt in zip(texts, prompts, strict=True):
             if len(prompt) > _TOKENS:
                 raise TrackmineError(f"{text[:40]!r}… is longer than the model's {_TOKENS} tokens; use fewer words")
@@ -64,7 +72,7 @@ class TextImageModel:
         with self._file_with(_TOKEN_TABLE) as file:
             table = file.get_slice(_TOKEN_TABLE)
             tokens = np.concatenate([table[row : row + 1] for row in used.tolist()], dtype=np.float32)
-        return unit_vectors(self._text_tower(tokens[places])[0])
+        return unit_vectors(tower(tokens[places])[0])
 
     @contextmanager
     def _file_with(self, tensor: str) -> Iterator[Any]:
@@ -78,17 +86,13 @@ class TextImageModel:
                 raise TrackmineError(f"cannot load the model {self.version.id}: {error}") from None
         raise TrackmineError(f"cannot load the model {self.version.id}: its weights lack {tensor}")
 
-    @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        try:
-            tokenizer = Tokenizer.from_file(str(self._weights.folder / "tokenizer.json"))
-        except Exception as error:  # the library raises no narrower kind
-            raise TrackmineError(f"cannot load the model {self.version.id}: tokenizer.json: {error}") from None
-        tokenizer.no_truncation()
+    def _tokenise(self, prompts: list[str]) -> list[list[int]]:
         # The text tower reads its answer from the last of 64 places, so the padding is part of its input.
         padding = self._weights.read_json("tokenizer_config.json")["pad_token"]
-        tokenizer.enable_padding(pad_id=tokenizer.token_to_id(padding), pad_token=padding, length=_TOKENS)
-        return tokenizer
+        try:
+            return self._tokenizer.call(tokenise, self._weights.folder / "tokenizer.json", padding, _TOKENS, prompts)
+        except (ValueError, ChildDied) as error:
+            raise TrackmineError(f"cannot load the model {self.version.id}: tokenizer.json: {error}") from None
 
     @cached_property
     def _image_tower(self) -> Network:
@@ -96,4 +100,6 @@ class TextImageModel:
 
     @cached_property
     def _text_tower(self) -> Network:
-        return Network("models.embedder_graphs:TextTower", self._weights, self._engine, reads=TRANSFORMERS_FILES)
+        tower = Network("models.embedder_graphs:TextTower", self._weights, self._engine, reads=TRANSFORMERS_FILES)
+        tower(np.zeros((1, _TOKENS, self._text_width), np.float32))  # which compiles it
+        return tower

@@ -27,7 +27,7 @@ class TextModelSettings(EngineSettings):
 class SearchSettings(TextModelSettings):
     index_size: int = Field(500, ge=10, le=20_000)
     """How many tracks the text model sees when a run is indexed. The matches of the others are estimated from them."""
-    rerank: int = Field(12, ge=0, le=10_000)
+    rerank: int = Field(10, ge=0, le=10_000)
     """How many of the best estimates the text model checks in each search."""
 
 
