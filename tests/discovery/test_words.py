@@ -160,6 +160,11 @@ def test_the_users_list_replaces_the_vocabulary_and_may_claim_a_background_word(
     assert saved_settings(run) == {"vocabulary": str(tmp_path / "names.txt")}
 
 
+def test_an_accent_may_be_typed_either_way(tmp_path):
+    (tmp_path / "names.txt").write_text("ve\u0301lo\nv\u00e9lo", encoding="utf-8")
+    assert read_names(Location.of(tmp_path / "names.txt")) == ["v\u00e9lo"]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [(b"\n# none\n", "lists 0 names"), (b"bin\ncone, pole", "line 2"), ("cone".encode("utf-16"), "not UTF-8")],

@@ -82,6 +82,8 @@ def _decision(track_id: str, word: str, name: str) -> Decision:
     if word not in _VERDICTS:
         raise TrackmineError(f"the verdict {word!r} is none of {', '.join(_VERDICTS)}")
     if word in ("named", "renamed"):
+        if not name:
+            raise TrackmineError(f"the verdict is {word!r}, but the name is empty")
         return Decision(track_id, _VERDICTS[word], new_name(name))
     return Decision(track_id, _VERDICTS[word], clean_name(name) if word == "rejected" and name else None)
 

@@ -5,6 +5,7 @@ model come with the package, in a Parquet file that `scripts/embed_vocabulary.py
 """
 
 import hashlib
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -25,7 +26,7 @@ MOST_NAMES = 30_000
 def read_names(file: Location) -> list[str]:
     """Read a list with one name a line. Empty lines, lines that start with # and repeats are left out."""
     names: dict[str, str] = {}
-    for number, line in enumerate(read_user_text(file).splitlines(), 1):
+    for number, line in enumerate(unicodedata.normalize("NFC", read_user_text(file)).splitlines(), 1):
         if (name := " ".join(line.split())) and not name.startswith("#"):
             if not name.isprintable() or set(",;\t") & set(line.strip()):
                 raise TrackmineError(f"{file}, line {number}: {line[:60]!r} is not one name; give one name a line")
