@@ -73,8 +73,10 @@ class Location:
     def names(self) -> list[str]:
         """List what a folder holds, sorted. A missing folder holds nothing."""
         try:
+            if self.is_local:  # fsspec takes fifty times as long, which shows in a folder of thousands of edits
+                return sorted(os.listdir(self.path))  # noqa: PTH208
             listed = {path.rstrip("/") for path in self.filesystem.ls(self.path, detail=False)}
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(map(posixpath.basename, listed - {self.path}))  # a bucket may list the folder's own marker
 

@@ -201,7 +201,10 @@ def test_the_snapshot_of_many_edits_changes_no_answer(run, tmp_path):
         row = {"track_id": "a0", "name": f"n{index}", "verdict": "named", "time": index, "edit": str(index)}
         pq.write_table(pa.Table.from_pylist([row], NAMES), tmp_path / f"run/names/{index}.parquet")
     trackmine.name(run, "bin", tracks="a1")
-    assert run.log("names").snapshot.exists()
+    snapshot = run.log("names").snapshot
+    assert snapshot.exists()
+    snapshot.remove()
+    assert len(run.table("names")) == SNAPSHOT_EVERY - 1 and snapshot.exists()
     assert len(run.table("names")) == len(pl.read_parquet(f"{run.root}/names/*.parquet")) == SNAPSHOT_EVERY - 1
     (tmp_path / f"run/names/{SNAPSHOT_EVERY - 1}.parquet").unlink()
     assert column(run) == {"a0": f"n{SNAPSHOT_EVERY - 2}", "a1": "bin"}

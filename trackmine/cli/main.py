@@ -59,6 +59,8 @@ def main(argv: list[str] | None = None) -> int:
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     _show_notes()
+    if argv is None:  # the process is ours
+        _spare_pandas()
     try:
         return execute(arguments)
     except BrokenPipeError:
@@ -70,6 +72,23 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("trackmine: interrupted; the same command carries on", file=sys.stderr)
         return 130
+
+
+def _spare_pandas() -> None:
+    """Where pandas is installed, pyarrow imports it to check its first list, which is a third of a short command.
+
+    It tries only once, unless it is asked for a DataFrame.
+    """
+    import pyarrow
+
+    class WithoutPandas:
+        def find_spec(self, name: str, *_: object, **__: object) -> None:
+            if name == "pandas":
+                raise ModuleNotFoundError(name)
+
+    sys.meta_path.insert(0, finder := WithoutPandas())
+    pyarrow.array([])
+    sys.meta_path.remove(finder)
 
 
 def _show_notes() -> None:

@@ -15,6 +15,7 @@ _MIN_PER_CLUSTER = 5
 _KNOWN_SAMPLE = 10_000
 _MEMBERS = 100  # of each cluster, that are measured
 _CROWD = 10_000
+_COMPARED = 6000  # members of all clusters, about, that are compared with the recognised tracks
 _NEIGHBOURS = 5
 # A cluster of this many tracks has half the support that any can have. Past a hundred, more tracks add little.
 _HALF_SUPPORT = 5
@@ -112,11 +113,12 @@ def rank_clusters(
     centre = np.concatenate([crowd, recognised]).mean(axis=0, dtype=np.float64)
     recognised = directions(recognised, centre)
     weights = np.ones(len(cluster)) if quality is None else _quality_weights(quality)
-    ranked = []
+    ranked, compared = [], max(_MIN_PER_CLUSTER, _COMPARED // len(groups))
     for label, rows in groups.items():
         members = directions(embeddings[rows[sample_rows(len(rows), _MEMBERS)]], centre)
         support = len(rows) / (len(rows) + _HALF_SUPPORT)
-        interest = _coherence(members) * _novelty(members, recognised) * weights[rows].mean() * support
+        novelty = _novelty(members[sample_rows(len(members), compared)], recognised)
+        interest = _coherence(members) * novelty * weights[rows].mean() * support
         ranked.append(RankedCluster(label, len(rows), round(float(interest), 4)))
     return sorted(ranked, key=lambda entry: (-entry.interest, entry.cluster))
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sklearn.metrics import adjusted_mutual_info_score
 
 from trackmine.errors import TrackmineError
 from trackmine.evaluation.classes import plain_label
@@ -114,6 +113,8 @@ def ami_curves(
 
 
 def _curve(classes: np.ndarray, clusters: np.ndarray, outlier: np.ndarray) -> AmiCurve:
+    from sklearn.metrics import adjusted_mutual_info_score  # a second, which scoring tracks can do without
+
     def ami(rows: slice | np.ndarray) -> float | None:
         if len(np.unique(classes[rows])) < 2:
             return None

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 import duckdb
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from trackmine.export.corrected_files import CorrectedBox, CorrectedFile
 from trackmine.export.export_index import ExportedBox, ExportIndex, FrameKey, current_boxes
@@ -144,6 +143,8 @@ def _pair(
     """Give each old box its counterpart or None, and list the new boxes that are left."""
     chosen: dict[int, int] = {}
     if old and new:
+        from scipy.optimize import linear_sum_assignment  # half a second, which `export` can do without
+
         ious = iou_matrix(np.array([each.box for each in old]), np.array([each.box for each in new]))
         same_class = np.array([[first.category == second.category for second in new] for first in old])
         same_track = np.array([[first.track_id == second.track for second in new] for first in old])

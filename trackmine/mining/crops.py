@@ -50,6 +50,10 @@ def crop_jpeg(image: np.ndarray, box: np.ndarray) -> bytes:
 
 
 def context_jpeg(image: np.ndarray, box: np.ndarray, scale: np.ndarray | float = 1.0) -> bytes:
+    return _jpeg(context_crop(image, box, scale), CONTEXT_SIDE, CONTEXT_QUALITY)
+
+
+def context_crop(image: np.ndarray, box: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
     """Cut out the box's `context_square`, repeating the frame's edge where it reaches past that.
 
     `scale` multiplies a box of `image` into one of the stored frame, in which the square is defined.
@@ -59,8 +63,7 @@ def context_jpeg(image: np.ndarray, box: np.ndarray, scale: np.ndarray | float =
     x, y = sizes(square) / side
     to_image = np.array([[x, 0, square[0] + x / 2 - 0.5], [0, y, square[1] + y / 2 - 0.5]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    cut = cv2.warpAffine(image, to_image, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return _jpeg(cut, CONTEXT_SIDE, CONTEXT_QUALITY)
+    return cv2.warpAffine(image, to_image, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def thumbnail_jpeg(image: np.ndarray) -> bytes:

@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 from pydantic import BaseModel
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import beta
+from scipy.special import betaincinv
 
 from trackmine.cores import usable_threads
 from trackmine.detectors.registry import find_detector, open_detector
@@ -139,8 +139,8 @@ def rate(hits: np.ndarray, trials: np.ndarray) -> Rate | None:
     value, frames = float(hits.sum() / total), np.count_nonzero(trials)
     variance = np.square(hits - value * trials).sum() / total**2 * frames / max(frames - 1, 1)
     size = min(total, value * (1 - value) / variance) if variance else total
-    low = beta.ppf(_TAIL, value * size, (1 - value) * size + 1) if value > 0 else 0
-    high = beta.ppf(1 - _TAIL, value * size + 1, (1 - value) * size) if value < 1 else 1
+    low = betaincinv(value * size, (1 - value) * size + 1, _TAIL) if value > 0 else 0
+    high = betaincinv(value * size + 1, (1 - value) * size, 1 - _TAIL) if value < 1 else 1
     return Rate(value, float(low), float(high))
 
 

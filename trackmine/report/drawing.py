@@ -1,10 +1,9 @@
 """Boxes drawn on pictures, in the colours that the gallery gives their categories."""
 
 import zlib
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -37,17 +36,25 @@ def draw_track(picture: Image.Image, box: np.ndarray, track_id: str, category: s
 
 
 def _draw_box(picture: Image.Image, box: np.ndarray, text: str, degrees: int | None) -> None:
-    pen, (left, top, right, bottom) = ImageDraw.Draw(picture), box.tolist()
+    left, top, right, bottom = box.tolist()
     colour, width = ("white", 1) if degrees is None else (f"hsl({degrees}, 85%, 66%)", 2)
-    tag = max(top - _TAG_HEIGHT, 0)
-    pen.rectangle((left, top, max(left, right), max(top, bottom)), outline=colour, width=width)
-    if degrees is None:  # there are many, and filled tags would hide the scene
-        pen.text((left + 1, tag), text, colour, _font(), stroke_width=1, stroke_fill="black")
-    else:
-        pen.rectangle((left, tag, left + _font().getlength(text) + 5, tag + _TAG_HEIGHT), colour)
-        pen.text((left + 3, tag), text, "black", _font())
+    ImageDraw.Draw(picture).rectangle((left, top, max(left, right), max(top, bottom)), outline=colour, width=width)
+    tag = _tag(text, None if degrees is None else colour)
+    picture.paste(tag, (int(left), int(max(top - _TAG_HEIGHT, 0))), tag)
+
+
+@lru_cache(1024)  # a track has the same tag on frame after frame, and text is slow to render
+def _tag(text: str, colour: str | None) -> Image.Image:
+    tag = Image.new("RGBA", (int(_font().getlength(text)) + 6, _TAG_HEIGHT + 1), colour or (0, 0, 0, 0))
+    if colour:
+        ImageDraw.Draw(tag).text((3, 0), text, "black", _font())
+    else:  # unknown tracks are many, and filled tags would hide the scene
+        ImageDraw.Draw(tag).text((1, 0), text, "white", _font(), stroke_width=1, stroke_fill="black")
+    return tag
 
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
+    import matplotlib
+
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 11)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 from importlib.resources import files
 
+import duckdb
 from jinja2 import Environment, PackageLoader
 
 from trackmine.report.catalogue import Json
@@ -27,9 +28,9 @@ def render_page(content: Json) -> str:
     return template.render(content=content, script=script, digest=digest, style=style)
 
 
-def run_facts(run: Run) -> Json:
+def run_facts(run: Run, connection: duckdb.DuckDBPyConnection) -> Json:
     """Describe the run itself, for the page of statistics."""
-    sequences = run.query(
+    sequences = connection.sql(
         f"""
         SELECT sequence, kind, frame_count, duration, stereo, complete, coalesce(known, 0) AS known,
             coalesce(unknown, 0) AS unknown, count(*) OVER () AS total
@@ -37,10 +38,10 @@ def run_facts(run: Run) -> Json:
             SELECT sequence, count(label) AS known, count(*) - count(label) AS unknown FROM tracks GROUP BY sequence
         ) USING (sequence) ORDER BY sequence LIMIT {LISTED_SEQUENCES}
         """
-    )
+    ).to_arrow_table()
     return {
         "title": run.root.name,
-        "figures": mining_statistics(run).rows(),
+        "figures": mining_statistics(connection).rows(),
         "sequences": sequences.to_pylist(),
         "models": {role: model.id for role, model in run.manifest.models.items()},
     }

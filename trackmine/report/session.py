@@ -188,7 +188,8 @@ class Session:
 
     @cached_property
     def _facts(self) -> Json:
-        return run_facts(self._live.run)
+        with self._live.lock:
+            return run_facts(self._live.run, self._live.connection)
 
     @cached_property
     def _places(self) -> dict[str, tuple[float, float]]:

@@ -57,7 +57,8 @@ def write_report(run: Run, settings: ReportSettings) -> str | None:
         _write_pictures(run, _filmstrips(run, catalogue, cards, trajectories))
         content = {"live": False, "pages": pages, "members": members, "cards": cards, "ids": featured}
         content |= {"map": map_places(embedded), "video": (video := _video(run, catalogue, settings.video_seconds))}
-    (folder.root / PAGE).write_bytes(render_page(content | run_facts(run)).encode(), run.staging)
+        content |= run_facts(run, connection)
+    (folder.root / PAGE).write_bytes(render_page(content).encode(), run.staging)
     folder.keep_only(paths | ({VIDEO, CHAPTERS} if "url" in video else set()))
     return video.get("note")
 

@@ -1,6 +1,5 @@
 """A track's boxes through time, and its pictures: the tile, the filmstrip and the frame that it is shown in."""
 
-import io
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import duckdb
 import numpy as np
 from PIL import Image, ImageDraw
 
 from trackmine.errors import TrackmineError
-from trackmine.mining.crops import context_jpeg
+from trackmine.mining.crops import context_crop, decode_jpeg
 from trackmine.report.footage import Footage, to_jpeg
 from trackmine.store.context_crops import ContextCrop, context_box, read_context_crops
 from trackmine.store.run import select
@@ -103,7 +103,7 @@ def read_trajectories(
 def tiles(connection: duckdb.DuckDBPyConnection, track_ids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
     """Draw each track's representative crop in its surroundings, with its box. It needs no recording."""
     for crop in _stored_crops(connection, track_ids, every=False):
-        yield crop.track_id, to_jpeg(_outlined(crop.jpeg, crop.box, TILE_SIDE))
+        yield crop.track_id, to_jpeg(_outlined(decode_jpeg(crop.jpeg), crop.box, TILE_SIDE))
 
 
 class TileCache:
@@ -158,7 +158,7 @@ def filmstrips(
     for track, crops in stored.items():
         crops.sort(key=lambda crop: crop.frame)
         chosen = [crops[index] for index in np.unique(np.linspace(0, len(crops) - 1, CELLS).round().astype(int))]
-        yield track, _joined({crop.frame: _outlined(crop.jpeg, crop.box, CELL_SIDE) for crop in chosen})
+        yield track, _joined({crop.frame: _outlined(decode_jpeg(crop.jpeg), crop.box, CELL_SIDE) for crop in chosen})
 
 
 def thumbnails(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, int, bytes]]:
@@ -180,7 +180,7 @@ def _cut_filmstrips(footage: Footage, sequence: str, own: Mapping[str, Trajector
     for number, frame in footage.frames(sequence, sorted(wanted)):
         image = frame.read((frame.width, frame.height))
         for track, box in wanted[number]:
-            cells[track][number] = _outlined(context_jpeg(image, box), context_box(box), CELL_SIDE)
+            cells[track][number] = _outlined(context_crop(image, box), context_box(box), CELL_SIDE)
             if number == own[track].frames[-1]:
                 yield track, _joined(cells.pop(track))
 
@@ -192,9 +192,10 @@ def _stored_crops(
         yield from read_context_crops(connection, track_ids[start : start + _TRACKS_AT_ONCE], every)
 
 
-def _outlined(jpeg: bytes, box: Sequence[float], side: int) -> Image.Image:
+def _outlined(square: np.ndarray, box: Sequence[float], side: int) -> Image.Image:
     """`box` is in shares of the picture. The line lies just outside it, so that it hides none of a thin object."""
-    picture = Image.open(io.BytesIO(jpeg)).convert("RGB").resize((side, side), Image.Resampling.BICUBIC)
+    method = cv2.INTER_AREA if len(square) > side else cv2.INTER_CUBIC
+    picture = Image.fromarray(cv2.resize(square, (side, side), interpolation=method))
     edges = np.multiply(box, side) + np.array([-2, -2, 1, 1])
     pen = ImageDraw.Draw(picture)
     pen.rectangle((edges + np.array([-1, -1, 1, 1])).round().tolist(), outline="black")  # for pale surroundings
@@ -203,4 +204,7 @@ def _outlined(jpeg: bytes, box: Sequence[float], side: int) -> Image.Image:
 
 
 def _joined(cells: Mapping[int, Image.Image]) -> Filmstrip:
-    return Filmstrip(list(cells), to_jpeg(Image.fromarray(np.hstack([np.asarray(cell) for cell in cells.values()]))))
+    strip = Image.new("RGB", (CELL_SIDE * len(cells), CELL_SIDE))
+    for place, cell in enumerate(cells.values()):
+        strip.paste(cell, (place * CELL_SIDE, 0))
+    return Filmstrip(list(cells), to_jpeg(strip))

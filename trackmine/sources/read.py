@@ -25,7 +25,7 @@ def read_sequence(sequence: Sequence) -> Iterator[Frame | Problem]:
 
 
 def fetch_frames(sequence: Sequence, locators: list[str]) -> Iterator[Frame]:
-    """One frame a locator. It is quickest when they are in the order of time."""
+    """One frame a locator, which may lack its stereo pair. It is quickest when they are in the order of time."""
     for frame in open_source(sequence).fetch(locators):
         yield with_mask(frame, sequence)
 

@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -79,7 +80,7 @@ class EditLog:
                 rows = rows.append_column(column, pa.repeat(value, len(rows)))
         self._write(rows.select(self._schema.names).cast(self._schema), self.folder / f"{stem}.parquet")
         if len(files := self._files()) % SNAPSHOT_EVERY == 0:
-            self._write(self._read_all(files), self.snapshot)
+            self._read_all(files)
         return stem
 
     def load_into(self, connection: duckdb.DuckDBPyConnection, loaded: set[str] | None) -> tuple[set[str], Tracks]:
@@ -118,11 +119,15 @@ class EditLog:
         return {name for name in self.folder.names() if name.endswith(".parquet") and not name.startswith(".")}
 
     def _read_all(self, files: set[str]) -> pa.Table:
-        if not self.snapshot.exists():
-            return self._read(files)
-        rows = _parquet(self.snapshot)
+        """Read the rows of all files, and renew the snapshot if it lacks many of them."""
+        rows = _parquet(self.snapshot) if self.snapshot.exists() else self._read(())
         rows = rows.filter(pc.is_in(rows["file"], pa.array(files, pa.string())))
-        return pa.concat_tables([rows, self._read(files - set(rows["file"].unique().to_pylist()))])
+        others = files - set(rows["file"].unique().to_pylist())
+        rows = pa.concat_tables([rows, self._read(others)])
+        if len(others) >= SNAPSHOT_EVERY:
+            with suppress(OSError, TrackmineError):  # the run may be read-only
+                self._write(rows, self.snapshot)
+        return rows
 
     def _read(self, files: Iterable[str]) -> pa.Table:
         """Read the rows of some files, each with the name of its `file`."""

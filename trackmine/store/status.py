@@ -3,11 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
+import duckdb
+
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.tables import MINED_TABLES
 from trackmine.store.carrying import UnplacedEdit, unplaced_edits
 from trackmine.store.cluster_jobs import ClusterJob, latest_jobs
-from trackmine.store.run import Run
+from trackmine.store.run import Run, select
 from trackmine.store.work import Work
 
 MAX_TIMED_SHARDS = 500  # stage times are scaled up from so many
@@ -86,12 +88,14 @@ def run_status(run: Run) -> Status:
         seconds.update(report.seconds)
     logs = run.work / "logs"
     tables = sum(run.root.filesystem.du((run.root / table).path) for table in MINED_TABLES)
+    with run.connect() as connection:
+        statistics = mining_statistics(connection)
     return Status(
         shards_done=len(done - failed),
         shards_failed=len(failed),
         shards_left=len(frames.keys() - done - failed),
         problems=list(dict.fromkeys([each.problem for each in work.input_problems()] + shard_problems(work, failed))),
-        statistics=mining_statistics(run),
+        statistics=statistics,
         frames_mined=mined,
         frames_left=sum(frames.values()) - mined,
         stage_seconds={stage: scale * spent for stage, spent in seconds.most_common()},
@@ -108,8 +112,9 @@ def shard_problems(work: Work, failed: set[str]) -> list[Problem]:
     return sorted(problems, key=lambda problem: (problem.uri, problem.cause))
 
 
-def mining_statistics(run: Run) -> MiningStatistics:
-    [row] = run.query(
+def mining_statistics(connection: duckdb.DuckDBPyConnection) -> MiningStatistics:
+    answer = select(
+        connection,
         """
         FROM (
             SELECT count(*) AS sequences, coalesce(sum(frame_count), 0)::BIGINT AS frames,
@@ -120,6 +125,6 @@ def mining_statistics(run: Run) -> MiningStatistics:
                 coalesce(sum(frame_count), 0)::BIGINT AS observations
             FROM tracks
         )
-        """
-    ).to_pylist()
-    return MiningStatistics(**row)
+        """,
+    )
+    return MiningStatistics(**answer.read_all().to_pylist()[0])

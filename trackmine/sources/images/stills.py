@@ -70,7 +70,7 @@ class Stills:
         for locator in locators:
             if locator not in by_locator:
                 raise Unusable(self.left, f"has no frame {locator!r}")
-            last = list(self._read(by_locator[locator]))[-1]
+            last = list(self._read(by_locator[locator], stereo=False))[-1]
             if isinstance(last, Problem):
                 raise Unusable(Location(last.uri), last.cause)
             yield last
@@ -124,7 +124,7 @@ class Stills:
             [_sample_frame(self.left / stills[index].left.name) for index in chosen],
         )
 
-    def _read(self, still: Still) -> Iterator[Frame | Problem]:
+    def _read(self, still: Still, stereo: bool = True) -> Iterator[Frame | Problem]:
         """The frame comes last. It is still usable without its partner or its pose."""
         try:
             left = self.develop(self.left / still.left.name, is_right=False)
@@ -133,7 +133,7 @@ class Stills:
             return
         read_pair = pose = None
         try:
-            read_pair = self._pair(still, left)
+            read_pair = self._pair(still, left) if stereo else None
         except Unusable as fault:
             yield fault.problem
         try:
