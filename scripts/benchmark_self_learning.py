@@ -1,6 +1,6 @@
-"""The self-learning camera: the paper's Table 2, a moving camera, speed and memory.
+"""The self-learning camera: the default, the paper's Table 2, a moving camera, speed and memory.
 
-    python scripts/benchmark_self_learning.py DATA [--part ols1|pets|car|cost]... [--work FOLDER] [--every N]
+    python scripts/benchmark_self_learning.py DATA [--part PART]... [--method METHOD]... [--starts N...] [--every N]
 
 DATA holds caviar/, pets09/, video/, kitti-raw/ and kitti-raw-labels/. The oracle's detections are kept in --work.
 """
@@ -10,41 +10,36 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+from collections import defaultdict
 from functools import cache, partial
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-import trackmine
 from trackmine.cores import usable_threads
-from trackmine.detectors.camera.camera import Camera
-from trackmine.detectors.camera.features import Features
-from trackmine.detectors.camera.storage import Card
+from trackmine.detectors.camera.linear.camera import LinearCamera
+from trackmine.detectors.camera.linear.features import Features
+from trackmine.detectors.camera.linear.threshold import PastScores, rerank
+from trackmine.detectors.camera.storage import Card, ModelFolder
 from trackmine.detectors.camera.streaming import tracked_frames
-from trackmine.detectors.camera.threshold import PastScores, rerank
+from trackmine.detectors.protocol import Detections
 from trackmine.detectors.registry import find_detector, open_detector
 from trackmine.evaluation.box_labels import BoxLabels, read_box_labels
-from trackmine.evaluation.detections import ScoredBoxes, score_detections
+from trackmine.evaluation.detections import ScoredBoxes, mean_precision, score_detections
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
 from trackmine.inference.weights import fetch_weights
-from trackmine.schemas.settings.detection import LearningSettings
-from trackmine.schemas.settings.mining import MiningSettings
+from trackmine.schemas.settings.detection import SEED_SCORE, AdaptSettings, LearningSettings
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence
 
-PETS, PETS_LEARNT = "pets09/S2L1.mp4", 398
+OLS1, PETS, PETS_LEARNT = "caviar/OneLeaveShop1front.mpg", "pets09/S2L1.mp4", 398
 PAPER = {"refine": False, "margin": 0}
-METHODS = {
-    "I-EIT": PAPER | {"joint": False},
-    "EIT": PAPER,
-    "I-EIT, refined": {"joint": False},
-    "EIT, refined (default)": {},
-}
+LINEAR = {"paper": {"I-EIT": PAPER | {"joint": False}, "EIT": PAPER}, "refined": {"EIT, refined": {}}}
+METHODS = ("default", "fisher-paper", "network-paper", "fisher-refined", "network-refined")
 ENGINE = Engine(threads=usable_threads())
 
 
@@ -73,13 +68,14 @@ def oracle():
     return open_detector(find_detector("oracle"), ENGINE)
 
 
-def oracle_people(kept, number, image):
-    if not (file := kept / f"{number}.npy").exists():
+def oracle_finds(work, video, label, number, image):
+    if not (file := work / video.stem / f"{number}.npz").exists():
         [found] = oracle()([image])
-        kept.mkdir(parents=True, exist_ok=True)
-        np.save(file, np.column_stack([found.boxes, found.scores])[found.labels == "person"])
-    rows = np.load(file)
-    return rows[:, :4], rows[:, 4]
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(file, boxes=found.boxes, scores=found.scores, labels=found.labels)
+    with np.load(file) as kept:
+        own = kept["labels"] == label
+        return Detections.one_class_each(kept["boxes"][own], kept["scores"][own], np.zeros(own.sum()), [label])
 
 
 def caviar_labels(file):
@@ -91,133 +87,142 @@ def caviar_labels(file):
     return BoxLabels(names, rows[:, 0], np.full(len(rows), "person"), corners, none, none, none > 0, "mot", True)
 
 
-def person_ap(detections, truth):
-    """At IoU 0.5, from a pair of boxes and scores for each labelled frame."""
-    images = np.repeat(np.arange(len(detections)), [len(scores) for _, scores in detections])
-    boxes, scores = (np.concatenate(column) for column in zip(*detections, strict=True))
-    found = ScoredBoxes(images, np.full(len(images), "person"), scores, boxes)
-    return score_detections(found, truth, {max(set(truth.classes), key=truth.classes.tolist().count): "person"})
+def average_precision(detections, truth, label, iou):
+    """From the detections of each labelled frame."""
+    images = np.repeat(np.arange(len(detections)), [len(each) for each in detections])
+    boxes, scores = (np.concatenate([getattr(each, name) for each in detections]) for name in ("boxes", "scores"))
+    labelled = label if label in truth.classes else "pedestrian"
+    found = ScoredBoxes(images, np.full(len(images), label), scores, boxes)
+    return score_detections(found, truth, {labelled: label}, [iou])[labelled]
 
 
 def reranked(detections, descriptions):
     """DbD needs all of the scored frames at once. Its seeds are their top detections."""
-    past, scores = PastScores(), np.concatenate([scores for _, scores in detections])
+    past, scores = PastScores(), np.concatenate([each.scores for each in detections])
     past.add(scores)
-    seeds = np.concatenate(descriptions)[scores >= past.threshold(LearningSettings().seed_share)].astype(np.float32)
-    return [(b, rerank(d.astype(np.float32), s, seeds)) for (b, s), d in zip(detections, descriptions, strict=True)]
+    seeds = np.concatenate(descriptions)[scores >= past.threshold(LearningSettings().seed_share)]
+    return [
+        Detections.one_class_each(each.boxes, rerank(own, each.scores, seeds), np.zeros(len(each)), each.classes)
+        for each, own in zip(detections, descriptions, strict=True)
+    ]
 
 
-def table(video, truth, learnt, kept):
-    """One column pair of Table 2. The frames before `learnt` are adapted on, and those that `truth` names scored."""
-    cameras, shared = {}, {}
-    for kind in ("network", "fisher"):
-        plain = Card.new("person", LearningSettings(features=kind)).features(ENGINE)
-        shared[kind] = SharedFeatures(plain.pixels, plain.trunk)
-        for name, settings in METHODS.items():
-            cameras[name, kind] = Camera("person", LearningSettings(features=kind, **settings), shared[kind])
-    for frame in tracked_frames(islice(frames_of(video), learnt), LearningSettings().tracking_rate):
-        image = picture(frame)
-        for camera in cameras.values():
-            camera.learn_from(image, partial(oracle_people, kept, frame.number, image))
-    detectors = {key: camera.detector() for key, camera in cameras.items()}
-    detections, descriptions = {key: [] for key in [("oracle", ""), *detectors]}, {kind: [] for kind in shared}
-    for frame in (frame for frame in frames_of(video) if str(frame.number) in truth.names):
-        boxes, scores = oracle_people(kept, frame.number, image := picture(frame))
-        detections["oracle", ""].append((boxes, scores))
-        for key, detector in detectors.items():
-            [found] = detector([image])
-            detections[key].append((found.boxes, found.scores))
-        for kind, features in shared.items():
-            resized, to_cells = features.resize(image)
-            descriptions[kind].append(features.cells(resized).describe(boxes * to_cells).astype(np.float16))
-    detections |= {
-        ("DbD", kind): reranked(detections["oracle", ""], described) for kind, described in descriptions.items()
+def cameras_of(method, label):
+    if method == "default":
+        from trackmine.detectors.camera.compact_camera import CompactCamera
+        from trackmine.detectors.camera.online import OnlineTraining
+
+        training = OnlineTraining(fetch_weights(LearningSettings().backbone).folder, 1, ENGINE)
+        return {"": CompactCamera([label], np.array([SEED_SCORE]), LearningSettings(), training)}
+    kind, variant = method.split("-")
+    plain = Card.new([label], LearningSettings(features=kind)).features(ENGINE, Location(""))
+    shared = SharedFeatures(plain.pixels, plain.trunk)
+    return {
+        name: LinearCamera(label, LearningSettings(features=kind, **settings), shared)
+        for name, settings in LINEAR[variant].items()
     }
-    scores = {key: score for key, found in detections.items() for score in person_ap(found, truth).values()}
-    for (name, kind), score in scores.items():
-        print(f"  {name:24}{kind:9}", score, flush=True)
-    for kind, (alone, joint) in product(shared, zip(list(METHODS)[::2], list(METHODS)[1::2], strict=True)):
-        print(f"  {joint} less {alone}, {kind}:", scores[joint, kind] - scores[alone, kind])
 
 
-def ols1(data, work):
-    truth = caviar_labels(data / "caviar/fols1gt.xml")
-    table(data / "caviar/OneLeaveShop1front.mpg", truth, len(truth.names), work / "ols1")
+def detector_of(camera, folder):
+    if isinstance(camera, LinearCamera):
+        return camera.detector()
+    ModelFolder(Location.of(folder)).add(camera.final_files(AdaptSettings().steps, lambda *_: None))
+    return open_detector(find_detector(folder), ENGINE)
 
 
-def pets(data, work, every):
-    truth = read_box_labels(Location.of(data / "pets09/gt.txt"))
-    unseen = truth.only([name for name in truth.names if int(name) >= PETS_LEARNT][::every])
-    table(data / PETS, unseen, PETS_LEARNT, work / "pets")
+def measure(arguments, label, learnt, last_frame, scored, truth, ious=(0.5,)):
+    """Adapt on `learnt` from each starting frame, and score the frames of `scored` that `truth` names."""
+    truth, results = truth.only(truth.names[:: arguments.every]), defaultdict(list)
+
+    def test_frames():
+        return ((frame.number, picture(frame)) for frame in frames_of(scored) if str(frame.number) in truth.names)
+
+    def report(name, start, found):
+        for iou in ious:
+            results[name, iou].append(score := average_precision(found, truth, label, iou))
+            print(f"  {name:30} start {start}, IoU {iou}: {score}", flush=True)
+
+    oracles = [oracle_finds(arguments.work, scored, label, *frame) for frame in test_frames()]
+    report("oracle", "-", oracles)
+    for method in arguments.method or METHODS:
+        for start in arguments.starts:
+            cameras, settings = cameras_of(method, label), AdaptSettings(last_frame=last_frame)
+            for frame in islice(tracked_frames(partial(frames_of, learnt), settings), start, None):
+                image = picture(frame)
+                for camera in cameras.values():
+                    camera.learn_from(image, partial(oracle_finds, arguments.work, learnt, label, frame.number, image))
+            folder = arguments.work / f"model-{learnt.stem}-{start}"
+            detectors = {name: detector_of(camera, folder) for name, camera in cameras.items()}
+            found, descriptions = defaultdict(list), []
+            for (_, image), own in zip(test_frames(), oracles, strict=True):
+                for name, detector in detectors.items():
+                    found[name] += detector([image])
+                if "EIT" in cameras:
+                    resized, to_cells = (features := cameras["EIT"].features).resize(image)
+                    descriptions.append(features.cells(resized).describe(own.boxes * to_cells))
+            if descriptions:
+                found["DbD"] = reranked(oracles, descriptions)
+            for name, own in found.items():
+                report(f"{method} {name}", start, own)
+    for (name, iou), scores in results.items():
+        mean = mean_precision(scores)
+        print(f"  mean: {name:24} IoU {iou}: {mean}; less the oracle: {mean - results['oracle', iou][0]}")
 
 
-def car(data, work):
-    [drive] = data.glob("kitti-raw/*/*_drive_0005*")
-    with tempfile.TemporaryDirectory(dir=work) as scratch:
-        adapt = partial(trackmine.adapt, data / "video/kitti-residential.mp4", label="car")
-        models = {name: adapt(Path(scratch, name), joint=name == "EIT").out.uri for name in ("I-EIT", "EIT")}
-        for name, detector in (models | {"oracle": "oracle"}).items():
-            found = trackmine.detect(detector, drive, Path(scratch, f"{name}.parquet")).out.uri
-            labels = data / "kitti-raw-labels/2011_09_26_drive_0005.txt"
-            for iou in (0.5, 0.7):
-                score = trackmine.evaluate_detections(found, labels, classes={"car": "car"}, iou=[iou])["car"]
-                print(f"  {name:9} car AP at IoU {iou}: {score}", flush=True)
+def ols1(arguments):
+    video = arguments.data / OLS1
+    measure(arguments, "person", video, None, video, caviar_labels(arguments.data / "caviar/fols1gt.xml"))
 
 
-def seconds_each(function, items):
-    function(items[0])
-    start = time.perf_counter()
-    for item in items:
-        function(item)
-    return (time.perf_counter() - start) / len(items)
+def pets(arguments):
+    video, truth = arguments.data / PETS, read_box_labels(Location.of(arguments.data / "pets09/gt.txt"))
+    unseen = truth.only([name for name in truth.names if int(name) >= PETS_LEARNT])
+    measure(arguments, "person", video, PETS_LEARNT - 1, video, unseen)
 
 
-def cost(data, work, count=300):
-    with tempfile.TemporaryDirectory(dir=work) as scratch:
-        short = run_adapt(data / PETS, Path(scratch, "short"), count // 10)
-        start, model = time.perf_counter(), str(Path(scratch, "long"))
-        long = run_adapt(data / PETS, model, count)
-        adapting = (time.perf_counter() - start) / count
-        print(
-            f"  peak {short:.0f} MB on {count // 10} frames, {long:.0f} MB on {count}: {long / short:.2f} times",
-            flush=True,
-        )
-        images = [picture(frame) for frame in islice(frames_of(data / PETS), PETS_LEARNT, PETS_LEARNT + 15)]
-        adapted = open_detector(find_detector(model), ENGINE)
-        detecting = seconds_each(lambda image: adapted([image]), images)
-    import torch  # only now: a child's peak memory starts from its parent's
-    from transformers import AutoImageProcessor, AutoModelForObjectDetection
-
-    folder = fetch_weights(MiningSettings().oracle).folder
-    processor, stock = AutoImageProcessor.from_pretrained(folder), AutoModelForObjectDetection.from_pretrained(folder)
-    with torch.inference_mode():
-        peer = seconds_each(lambda image: stock(**processor(image, do_resize=False, return_tensors="pt")), images)
-    for name, seconds in (("stock oracle", peer), ("adapted detector", detecting), ("adapt, with start-up", adapting)):
-        print(f"  {name:22}{seconds:.3f} s a frame, {peer / seconds:.1f} times the stock oracle's speed")
+def car(arguments):
+    [drive] = arguments.data.glob("kitti-raw/*/*_drive_0005*")
+    truth = read_box_labels(Location.of(arguments.data / "kitti-raw-labels/2011_09_26_drive_0005.txt"))
+    measure(arguments, "car", arguments.data / "video/kitti-residential.mp4", None, drive, truth, (0.5, 0.7))
 
 
-def run_adapt(video, out, frames):
-    """The whole command. Gives its peak memory in MB."""
-    command = [sys.executable, "-m", "trackmine", "adapt", video, "--class", "person", "--out", out]
-    command += ["--last-frame", str(frames - 1)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+def cost(arguments, frames=300):
+    """Of whole commands. `detect` is given the same clip with each model."""
+    with tempfile.TemporaryDirectory(dir=arguments.work) as scratch:
+        for count in (frames // 10, frames):
+            options = ["--class", "person", "--out", f"{scratch}/{count}", "--last-frame", str(count - 1)]
+            seconds, megabytes = run("adapt", arguments.data / PETS, *options, "--steps", "10")
+            print(
+                f"  adapt --steps 10 on {count} frames: {seconds:.0f} core-seconds, peak {megabytes:.0f} MB", flush=True
+            )
+        [video], out = arguments.data.glob("kitti-raw/*/*_drive_0001*"), f"{scratch}/boxes.parquet"
+        ours, theirs = (run("detect", model, video, "--out", out)[0] for model in (f"{scratch}/{frames}", "oracle"))
+        print(f"  detect: {ours:.1f} core-seconds, the oracle {theirs:.1f}: {theirs / ours:.1f} times as fast")
+
+
+def run(*words):
+    """Give a command's core-seconds, and its peak memory in MB."""
+    command = subprocess.Popen([sys.executable, "-m", "trackmine", *words], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(command.pid, 0)
     if status:
-        sys.exit("trackmine adapt failed")
-    return usage.ru_maxrss / 1024
+        sys.exit(f"trackmine {words[0]} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main():
+    parts = {"ols1": ols1, "pets": pets, "car": car, "cost": cost}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--part", choices=("ols1", "pets", "car", "cost"), action="append")
+    parser.add_argument("--part", choices=parts, action="append")
+    parser.add_argument("--method", choices=METHODS, action="append")
+    parser.add_argument("--starts", type=int, nargs="+", default=[0, 1, 2], help="Tracked frames to skip at first.")
+    parser.add_argument("--every", type=int, default=1, help="Score one in this many of the labelled frames.")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmark-self-learning"))
-    parser.add_argument("--every", type=int, default=1, help="Score one in this many of the unseen frames of PETS.")
     arguments = parser.parse_args()
-    parts = {"ols1": ols1, "pets": partial(pets, every=arguments.every), "car": car, "cost": cost}
     arguments.work.mkdir(parents=True, exist_ok=True)
     for name in arguments.part or parts:
         print(name, flush=True)
-        parts[name](arguments.data, arguments.work)
+        parts[name](arguments)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-"""The command on drawn footage, seeded by a run, so that the right boxes are known."""
+"""The command with a linear detector, on drawn footage and seeded by a run, so that the right boxes are known."""
 
+import faulthandler
 import json
 import os
+import resource
 import shutil
 import signal
 from pathlib import Path
@@ -9,16 +11,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import trackmine
-from tests.recordings import panning, write_images
+from tests.recordings import panning, write_images, write_video
 from tests.runs import Thing, build_run
 from trackmine.cli.main import main
-from trackmine.detectors.camera.camera import Camera
-from trackmine.detectors.camera.detector import THRESHOLD
+from trackmine.detectors.camera.linear.camera import LinearCamera
+from trackmine.detectors.camera.linear.detector import THRESHOLD
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.geometry.boxes import iou
+from trackmine.sources.video.reader import Video
 
 SMALL = {"features": "fisher", "feature_pixels": 57_600}
 CONES = [
@@ -68,14 +72,14 @@ def test_a_named_category_is_found_in_footage_that_was_never_seen(mined, tmp_pat
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_in_the_middle_of_a_frame_loses_nothing(mined, model, tmp_path, monkeypatch, number):
-    learn_from = Camera.learn_from
+    learn_from = LinearCamera.learn_from
 
     def interrupted(camera, image, detect):
         if camera.frames == 9:
             os.kill(os.getpid(), number)
         learn_from(camera, image, detect)
 
-    monkeypatch.setattr(Camera, "learn_from", interrupted)
+    monkeypatch.setattr(LinearCamera, "learn_from", interrupted)
     with pytest.raises(KeyboardInterrupt):
         learn(mined, tmp_path)
     assert trackmine.adapt(mined[1], tmp_path).frames == 14
@@ -83,9 +87,9 @@ def test_an_interrupt_in_the_middle_of_a_frame_loses_nothing(mined, model, tmp_p
 
 
 def test_a_usable_model_outlives_a_crash(mined, tmp_path, monkeypatch):
-    learn_from = Camera.learn_from
+    learn_from = LinearCamera.learn_from
     monkeypatch.setattr(
-        Camera, "learn_from", lambda camera, *given: learn_from(camera, *given) if camera.frames < 8 else 1 / 0
+        LinearCamera, "learn_from", lambda camera, *given: learn_from(camera, *given) if camera.frames < 8 else 1 / 0
     )
     with pytest.raises(ZeroDivisionError):
         learn(mined, tmp_path / "model")
@@ -109,7 +113,7 @@ def test_a_model_lives_on_object_storage_too(mined, model):
     ("frame", "done_before", "cause"), [(0, None, "meanwhile"), (5, None, "is adapting"), (4, 3, "is adapting")]
 )
 def test_of_two_commands_into_one_folder_one_is_refused(mined, model, tmp_path, monkeypatch, frame, done_before, cause):
-    learn_from = Camera.learn_from
+    learn_from = LinearCamera.learn_from
 
     def joined_by_another(camera, image, detect):
         if camera.frames == frame:
@@ -119,7 +123,7 @@ def test_of_two_commands_into_one_folder_one_is_refused(mined, model, tmp_path, 
 
     if done_before:
         learn(mined, tmp_path, last_frame=done_before)
-    monkeypatch.setattr(Camera, "learn_from", joined_by_another)
+    monkeypatch.setattr(LinearCamera, "learn_from", joined_by_another)
     with pytest.raises(TrackmineError, match=cause):
         learn(mined, tmp_path)
     assert tensors(learn(mined, tmp_path).out.uri) == tensors(model)
@@ -157,11 +161,34 @@ def test_one_model_seeds_another_and_finds_no_seed_where_there_is_no_object(mine
 
 
 def test_what_a_mask_ignores_is_hidden_from_the_camera(mined, tmp_path, monkeypatch):
-    shown, learn_from = [], Camera.learn_from
-    monkeypatch.setattr(Camera, "learn_from", lambda *given: (shown.append(given[1]), learn_from(*given)))
+    shown, learn_from = [], LinearCamera.learn_from
+    monkeypatch.setattr(LinearCamera, "learn_from", lambda *given: (shown.append(given[1]), learn_from(*given)))
     right_half = np.tile(np.uint8([0, 255]).repeat(160), (180, 1))
     learn(mined, tmp_path / "model", last_frame=0, ignore_mask=str(write_images(tmp_path, [right_half]) / "0.png"))
     assert np.ptp(shown[0][:, 165:]) == 0 < np.ptp(shown[0][:, :155])
+
+
+def test_a_crash_of_the_decoder_costs_adapt_and_detect_only_that_recording(mined, model, tmp_path, monkeypatch):
+    pictures = [np.array(Image.open(file).convert("RGB")) for file in sorted(mined[1].iterdir())[:4]]
+    videos = [write_video(tmp_path / f"{name}.mp4", own) for name, own in (("a", pictures), ("b", pictures[::-1]))]
+    frame_of = Video._frame
+
+    def crashing(video, time, picture):
+        if video._file.name == "a.mp4" and time > 0.15:
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            signal.raise_signal(signal.SIGSEGV)
+        return frame_of(video, time, picture)
+
+    monkeypatch.setattr(Video, "_frame", crashing)
+    learnt = trackmine.adapt(videos, tmp_path / "model", label="cone", seeds=model, min_seed_score=0.5, **SMALL)
+    found = trackmine.detect(tmp_path / "model", videos, tmp_path / "boxes.parquet")
+    for done in (learnt, found):
+        [problem] = done.problems
+        assert problem.uri == str(videos[0]) and "crashed the decoder (SIGSEGV)" in problem.cause
+        assert done.frames >= 4
+    rows = pq.read_table(tmp_path / "boxes.parquet").to_pylist()
+    assert {row["frame"] for row in rows if row["sequence"] == "b"} == {0, 1, 2, 3}
 
 
 def test_mistakes_are_refused_with_their_cause(mined, model, tmp_path):
@@ -171,6 +198,8 @@ def test_mistakes_are_refused_with_their_cause(mined, model, tmp_path):
         (lambda: learn(mined, tmp_path / "new", "cones"), "no class 'cones'; the nearest are Cone, car"),
         (lambda: learn(mined, tmp_path / "new", None), "--class"),
         (lambda: learn(mined, model, "car", refine=False), "refine = True, class = Cone"),
+        (lambda: learn(mined, tmp_path / "new", ["cone", "car"]), "a linear detector learns one class"),
+        (lambda: learn(mined, tmp_path / "new", detector="compact"), "--features is a setting of --detector linear"),
         (lambda: learn(mined, tmp_path), "holds files"),
         (lambda: learn(mined, tmp_path / "notes.txt"), "is a file"),
         (lambda: learn((mined[0], other), tmp_path / "new"), "was not mined into"),
@@ -184,7 +213,7 @@ def test_mistakes_are_refused_with_their_cause(mined, model, tmp_path):
 def test_a_damaged_or_newer_model_is_named(mined, model, tmp_path):
     card = json.loads(Location(f"{model}/camera.json").read_bytes())
     (tmp_path / "camera.safetensors").write_bytes(tensors(model)[:-100])
-    for version, cause in ((1, "camera.safetensors is missing or damaged"), (2, "upgrade trackmine")):
+    for version, cause in ((2, "camera.safetensors is missing or damaged"), (3, "upgrade trackmine")):
         (tmp_path / "camera.json").write_text(json.dumps(card | {"format": version}))
         with pytest.raises(TrackmineError, match=cause):
             trackmine.detect(tmp_path, mined[1], tmp_path / "boxes.parquet")

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from trackmine.detectors.camera.ensemble import MAX_INSTANCES, Ensemble, hard_negatives
-from trackmine.detectors.camera.objective import RunningMean
-from trackmine.detectors.camera.threshold import FIRST_SCORE, PastScores
-from trackmine.detectors.camera.windows import CellMap, feature_length
+from trackmine.detectors.camera.linear.ensemble import MAX_INSTANCES, Ensemble, hard_negatives
+from trackmine.detectors.camera.linear.objective import RunningMean
+from trackmine.detectors.camera.linear.threshold import FIRST_SCORE, PastScores
+from trackmine.detectors.camera.linear.windows import CellMap, feature_length
 from trackmine.geometry.boxes import iou
 from trackmine.schemas.settings.detection import LearningSettings
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 
-from trackmine.detectors.camera.objective import RunningMean, Samples, averaged_descent, gradient, self_tuned
+from trackmine.detectors.camera.linear.objective import RunningMean, Samples, averaged_descent, gradient, self_tuned
 
 seeds = st.integers(0, 2**32 - 1)
 

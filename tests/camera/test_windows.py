@@ -7,12 +7,12 @@ from scipy.optimize import approx_fprime
 from sklearn.mixture import GaussianMixture
 
 from tests.recordings import panning
-from trackmine.detectors.camera.camera import propagate
-from trackmine.detectors.camera.detector import voted
-from trackmine.detectors.camera.fisher import fisher_vectors
-from trackmine.detectors.camera.refinement import CAPACITY, WindowSample, fit_refinement, moved_by, offsets_to
-from trackmine.detectors.camera.threshold import rerank
-from trackmine.detectors.camera.windows import CellMap, feature_length
+from trackmine.detectors.camera.linear.camera import propagate
+from trackmine.detectors.camera.linear.detector import voted
+from trackmine.detectors.camera.linear.fisher import fisher_vectors
+from trackmine.detectors.camera.linear.refinement import CAPACITY, WindowSample, fit_refinement, moved_by, offsets_to
+from trackmine.detectors.camera.linear.threshold import rerank
+from trackmine.detectors.camera.linear.windows import CellMap, feature_length
 
 
 def noise(*shape, seed=0):

@@ -6,7 +6,7 @@ import torch
 from torchvision.ops import box_convert
 
 from tests.training.test_subselection import MISSED, ROAD, street
-from trackmine.detectors.compact.crops import SIDE, CropSampler
+from trackmine.detectors.compact.crops import SIDE, CropSampler, TrainingImage
 from trackmine.detectors.compact.losses import dense_targets
 from trackmine.detectors.compact.network import STRIDE
 from trackmine.detectors.detr.losses import set_loss
@@ -35,9 +35,8 @@ def test_in_any_crop_the_heat_is_on_named_objects_and_an_unnamed_one_is_never_ba
     for box in (named, unnamed):
         unlike[pixel_bounds(box * GRID + (-2, -2, 2, 2), GRID, GRID)] = False
     positive = Annotation("positive", tuple(named), "cone", "a", mask=pack_mask(np.ones((48, 48), bool)))
-    sampler = CropSampler(
-        [Example("a", "", (positive,), unlike={"cone": pack_mask(unlike)})], ["cone"], lambda _: image
-    )
+    example = Example("a", "", (positive,), unlike={"cone": pack_mask(unlike)})
+    sampler = CropSampler([TrainingImage(example, ["cone"], lambda _: image)], ["cone"])
     random, peaks, ignored, negatives = np.random.default_rng(0), [], [], []
     for _ in range(200):
         crop = sampler.draw(random)

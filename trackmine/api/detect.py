@@ -1,10 +1,11 @@
 """Run a detector over recordings."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from collections.abc import Sequence as Several
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 
 from trackmine.cores import usable_threads
 from trackmine.detectors.combining import OnlyClasses
+from trackmine.detectors.decoding import decoding_apart, frames_apart
 from trackmine.detectors.frames import detect_in_frames
 from trackmine.detectors.protocol import Detections, Detector, Resolution
 from trackmine.detectors.registry import find_detector, open_detector
@@ -24,7 +26,7 @@ from trackmine.schemas.settings.detection import DetectionSettings
 from trackmine.schemas.tables import DETECTIONS
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence
-from trackmine.sources.source import Frame, Unusable
+from trackmine.sources.source import Frame
 from trackmine.store.detections import detections_writer
 
 _GROUP_FRAMES = 1000  # in a row group, and so in memory
@@ -57,7 +59,7 @@ def detect(
     paths = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     sequences, problems = find_sequences(paths, chosen)
     expected, frames, boxes, pending = sum(sequence.expected_frames for sequence in sequences), 0, 0, []
-    with ExitStack() as stack:
+    with decoding_apart(), ExitStack() as stack:
         writer, draw = stack.enter_context(detections_writer(file)), None
         if video is not None:
             from trackmine.report.video import detection_video
@@ -65,7 +67,8 @@ def detect(
             draw = stack.enter_context(detection_video(Location.of(video)))
         detector = _open(model, classes, chosen)
         for sequence in sequences:
-            for frame, _, found in detect_in_frames(detector, _frames(sequence, problems)):
+            decoded = frames_apart(partial(read_sequence, sequence), sequence.uri, problems)
+            for frame, _, found in detect_in_frames(detector, decoded):
                 pending.append(_rows(sequence, frame, found[found.scores >= chosen.min_score]))
                 frames, boxes = frames + 1, boxes + len(pending[-1])
                 if len(pending) == _GROUP_FRAMES:
@@ -115,17 +118,6 @@ def _sure(found: Detections, detector: Detector, min_score: float | None) -> Det
     return found[
         found.scores >= (detector.thresholds[found.probabilities.argmax(1)] if min_score is None else min_score)
     ]
-
-
-def _frames(sequence: Sequence, problems: list[Problem]) -> Iterator[Frame]:
-    try:
-        for item in read_sequence(sequence):
-            if isinstance(item, Frame):
-                yield item
-            else:
-                problems.append(item)
-    except Unusable as fault:
-        problems.append(fault.problem)
 
 
 def _rows(sequence: Sequence, frame: Frame, found: Detections) -> pa.Table:

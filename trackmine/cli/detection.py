@@ -47,18 +47,31 @@ def configure_adapt(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "inputs", nargs="+", metavar="VIDEO", help="A video, a folder, or a live stream such as rtsp://camera/main."
     )
-    parser.add_argument("--class", dest="label", metavar="NAME", help="The class to learn, such as person.")
+    parser.add_argument(
+        "--class",
+        dest="labels",
+        action="append",
+        metavar="NAME",
+        help="A class to learn, such as person. Repeat it for more.",
+    )
     parser.add_argument("--out", required=True, metavar="MODEL", help="The model's folder. An existing one carries on.")
     add_settings(parser, AdaptSettings)
 
 
 def execute_adapt(arguments: argparse.Namespace) -> int:
     from trackmine.api.adapt import adapt
+    from trackmine.cli.console import ProgressDisplay
 
-    done = adapt(arguments.inputs, arguments.out, label=arguments.label, **given_settings(arguments))
+    with ProgressDisplay() as show:
+        done = adapt(
+            arguments.inputs, arguments.out, label=arguments.labels, progress=show, **given_settings(arguments)
+        )
     print(f"Learnt from {done.frames:,} frames." if done.frames else "The model has already seen all of this.")
     print(f"Class: {done.label}. Seeds tracked in all: {done.seeds:,}. The detector is in {done.out}")
+    unlearnt = [name for name, seeds in done.classes.items() if not seeds]
+    for name in unlearnt:
+        print(f"  not learnt: {name} has had no seed; carry on with footage that shows one")
     for problem in done.problems:
         print(f"  left out: {problem.uri}: {problem.cause}")
     print(f"\nNext: trackmine detect {shlex.quote(arguments.out)} VIDEO --out boxes.parquet --video boxes.mp4")
-    return 1 if done.problems else 0
+    return 1 if done.problems or unlearnt else 0

@@ -26,6 +26,8 @@ class DetectorKind:
     """Takes `Weights`, an `Engine` and a `Resolution`, and gives a `Detector`."""
     trainer: str | None = None
     """A `Trainer`, if `train` can make one."""
+    unless: str | None = None
+    """A file which says that the marker is there for another kind."""
 
 
 # Where a folder holds several, a later one takes over the classes that they share.
@@ -34,7 +36,7 @@ KINDS = {
     "faster-rcnn": DetectorKind(
         "faster_rcnn.json", "faster_rcnn.detector:RcnnDetector", "faster_rcnn.detector:TRAINER"
     ),
-    "camera": DetectorKind("camera.json", "camera.storage:load_camera_detector"),
+    "camera": DetectorKind("camera.json", "camera.storage:load_camera_detector", unless="compact.json"),
     "compact": DetectorKind("compact.json", "compact.detector:CompactDetector", "compact.detector:TRAINER"),
 }
 
@@ -60,7 +62,7 @@ def open_detector(weights: Weights, engine: Engine, resolution: Resolution | Non
     parts: list[Detector] = [
         resolve_name(f"{__package__}.{kind.loader}")(weights, engine, resolution or Resolution())
         for kind in KINDS.values()
-        if (weights.folder / kind.marker).is_file()
+        if (weights.folder / kind.marker).is_file() and not (kind.unless and (weights.folder / kind.unless).is_file())
     ]
     if not parts:
         raise TrackmineError(f"{weights.version.id} holds no detector; give a folder that `train` or `adapt` wrote")

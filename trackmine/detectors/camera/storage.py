@@ -1,4 +1,4 @@
-"""The folder that `adapt` writes. All that changes is in one file, which is replaced whole."""
+"""The folder that `adapt` writes. A camera's whole state is in one file, and each file is replaced whole."""
 
 from __future__ import annotations
 
@@ -13,14 +13,11 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from trackmine.detectors.camera.camera import Camera
-from trackmine.detectors.camera.detector import AdaptedDetector
-from trackmine.detectors.camera.ensemble import Instance
-from trackmine.detectors.camera.features import Features, Trunk
-from trackmine.detectors.camera.objective import RunningMean
-from trackmine.detectors.camera.refinement import WindowSample
-from trackmine.detectors.camera.whitening import Tensors
-from trackmine.detectors.camera.windows import window_shapes
+from trackmine.detectors.camera.linear.detector import AdaptedDetector
+from trackmine.detectors.camera.linear.features import Features, Trunk
+from trackmine.detectors.camera.linear.windows import window_shapes
+from trackmine.detectors.camera.protocol import Camera, part, prefixed
+from trackmine.detectors.compact import DESCRIPTION_FILE, ONNX_FILE
 from trackmine.detectors.protocol import Resolution
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
@@ -32,7 +29,7 @@ from trackmine.schemas.settings.detection import LearningSettings
 from trackmine.store.lock import writing_lock
 from trackmine.store.ownership import OwnedFolder
 
-FORMAT = 1
+FORMAT = 2
 CARD_FILE, TENSOR_FILE = "camera.json", "camera.safetensors"
 LOCK_NAME = ".adapting.lock"
 
@@ -41,14 +38,16 @@ class Card(BaseModel):
     """What does not change as the model learns."""
 
     format: int = FORMAT
-    label: str
+    labels: list[str]
     settings: LearningSettings
     backbone: ModelVersion | None
+    """The network that a linear detector needs. A compact one holds its own."""
 
     @classmethod
-    def new(cls, label: str, settings: LearningSettings) -> Card:
-        backbone = fetch_weights(settings.backbone).version if settings.features == "network" else None
-        return cls(label=label, settings=settings, backbone=backbone)
+    def new(cls, labels: list[str], settings: LearningSettings) -> Card:
+        needs_one = (settings.detector, settings.features) == ("linear", "network")
+        backbone = fetch_weights(settings.backbone).version if needs_one else None
+        return cls(labels=labels, settings=settings, backbone=backbone)
 
     def features(self, engine: Engine, folder: Location) -> Features:
         weights = fetch_backbone(self.backbone, Path(folder.path)) if self.backbone else None
@@ -82,66 +81,48 @@ class ModelFolder:
     def card(self) -> Card:
         with self._reading(CARD_FILE) as content:
             fields = json.loads(content)
-            if fields["format"] != FORMAT:
+            if fields["format"] == 1:
+                fields["labels"] = [fields["label"]]
+            elif fields["format"] != FORMAT:
                 raise TrackmineError(
                     f"{self.root} has format {fields['format']}, and this trackmine reads {FORMAT}; upgrade trackmine"
                 )
             return Card.model_validate(fields)
 
-    def detector(self, engine: Engine) -> AdaptedDetector:
+    def linear_detector(self, engine: Engine) -> AdaptedDetector:
         card = self.card()
         features = card.features(engine, self.root)
         with self._reading(TENSOR_FILE) as content:
+            if card.settings.detector != "linear":
+                raise TrackmineError(f"{self.root / DESCRIPTION_FILE} is missing; repeat `trackmine adapt` to write it")
             tensors = load(content)
-            features.fitted = _part(tensors, "features")
+            features.fitted = part(tensors, "features")
             mean, shapes = tensors["mean"].astype(np.float32), window_shapes(tensors["shape_counts"])
             vote_overlap = tensors["vote_overlap"].item() if "vote_overlap" in tensors else None
-            return AdaptedDetector(card.label, features, mean, shapes, tensors.get("refinement"), vote_overlap)
+            return AdaptedDetector(card.labels[0], features, mean, shapes, tensors.get("refinement"), vote_overlap)
 
     def restore(self, camera: Camera) -> Bookmarks:
         """Bring a new camera to the state that was saved."""
         with self._reading(TENSOR_FILE) as content:
-            tensors = load(content)
-            camera.frames, camera.seeds, averaged, offered = tensors["counts"].tolist()
-            camera.features.fitted = _part(tensors, "features")
-            camera.ensemble.mean = RunningMean(tensors["mean"], averaged)
-            camera.sample = WindowSample(tensors["sample.features"], tensors["sample.facts"], offered)
-            camera.past.counts, camera.shape_counts = tensors["past_scores"], tensors["shape_counts"]
-            camera.bystanders = tensors["bystanders"]
-            rows = zip(*(tensors[f"instances.{name}"] for name in ("box", "model", "average", "facts")), strict=True)
-            camera.ensemble.instances = [
-                Instance(box, model, RunningMean(average, int(age)), float(confidence), int(doubts))
-                for box, model, average, (age, confidence, doubts) in rows
-            ]
-            marks = _part(tensors, "bookmarks")
+            camera.restore(tensors := load(content))
+            marks = part(tensors, "bookmarks")
             latest = next((name for name, (_, is_latest) in marks.items() if is_latest), None)
             return Bookmarks({name: int(frame) for name, (frame, _) in marks.items()}, latest)
 
     def write(self, card: Card, camera: Camera, marks: Bookmarks) -> None:
-        instances, detector = camera.ensemble.instances, camera.detector()
-        optional = {"refinement": detector.refinement, "vote_overlap": detector.vote_overlap}
-        tensors = {
-            "counts": [camera.frames, camera.seeds, camera.ensemble.mean.count, camera.sample.seen],
-            "mean": camera.ensemble.mean.model,
-            "shape_counts": camera.shape_counts,
-            "past_scores": camera.past.counts,
-            "bystanders": camera.bystanders,
-            "sample.features": camera.sample.features,
-            "sample.facts": camera.sample.facts,
-            "instances.box": camera.ensemble.boxes,
-            "instances.model": [each.model for each in instances],
-            "instances.average": [each.average.model for each in instances],
-            "instances.facts": [(each.average.count, each.confidence, each.doubts) for each in instances],
-            **{name: value for name, value in optional.items() if value is not None},
-            **{f"features.{name}": array for name, array in camera.features.fitted.items()},
-            **{f"bookmarks.{name}": (frame, name == marks.latest) for name, frame in marks.frames.items()},
-        }
+        places = {name: np.array([frame, name == marks.latest]) for name, frame in marks.frames.items()}
+        tensors, files = camera.state() | prefixed(places, "bookmarks"), camera.detector_files()
         if is_new := not self.holds_model:
-            OwnedFolder(self.root).claim([CARD_FILE, TENSOR_FILE])
-        content = save({name: np.ascontiguousarray(array) for name, array in tensors.items()})
-        (self.root / TENSOR_FILE).write_bytes(content)
+            OwnedFolder(self.root).claim([CARD_FILE, TENSOR_FILE, *files] + [ONNX_FILE] * bool(files))
+        if files:  # first, since it vouches that the detector is the finished one of this state
+            (self.root / ONNX_FILE).remove()
+        self.add({TENSOR_FILE: save({name: np.ascontiguousarray(array) for name, array in tensors.items()})} | files)
         if is_new:  # last, since it vouches for the tensors
-            (self.root / CARD_FILE).write_bytes(card.model_dump_json(indent=1).encode())
+            self.add({CARD_FILE: card.model_dump_json(indent=1).encode()})
+
+    def add(self, files: dict[str, bytes]) -> None:
+        for name, content in files.items():
+            (self.root / name).write_bytes(content)
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[bytes]:
@@ -155,7 +136,7 @@ class ModelFolder:
 
 def load_camera_detector(weights: Weights, engine: Engine, _: Resolution) -> AdaptedDetector:
     """Its windows have the sizes that it learnt, so it sees frames at one resolution only."""
-    return ModelFolder(Location.of(weights.folder)).detector(engine)
+    return ModelFolder(Location.of(weights.folder)).linear_detector(engine)
 
 
 class SoleWriter:
@@ -180,9 +161,11 @@ class SoleWriter:
         self._check()
         self._folder.write(card, camera, marks)
 
+    def add(self, files: dict[str, bytes]) -> None:
+        """To a model that has been written."""
+        assert self._check
+        self._check()
+        self._folder.add(files)
+
     def _lock(self) -> Callable[[], None]:
         return self._stack.enter_context(writing_lock(self._folder.root / LOCK_NAME, self._folder.root, "adapting"))
-
-
-def _part(tensors: Tensors, prefix: str) -> Tensors:
-    return {name.partition(".")[2]: array for name, array in tensors.items() if name.startswith(f"{prefix}.")}

@@ -5,7 +5,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,12 +13,13 @@ from functools import partial
 import cv2
 import numpy as np
 
-from trackmine.detectors.camera.camera import Camera
+from trackmine.detectors.camera.protocol import Camera
 from trackmine.detectors.camera.seeds import SeedSource
 from trackmine.detectors.camera.storage import Bookmarks, Card, SoleWriter
+from trackmine.detectors.decoding import Reading, frames_apart
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.detection import AdaptSettings
-from trackmine.sources.source import Frame, Unusable
+from trackmine.sources.source import Frame
 
 GAP_SECONDS = 2.0  # between two tracked frames, past which flow cannot join them
 RATE_SLACK = 0.95  # timestamps jitter, and every second frame of 30 a second must pass for 15
@@ -57,13 +58,17 @@ class Interrupts:
             raise KeyboardInterrupt
 
 
-def tracked_frames(frames: Iterable[Frame], rate: float) -> Iterator[Frame]:
-    """At most `rate` a second."""
+def tracked_frames(reading: Reading, settings: AdaptSettings, first: int = 0) -> Iterator[Frame | Problem]:
+    """At most `tracking_rate` a second, of those from `first` to `last_frame`. Problems pass."""
     previous = -math.inf
-    for frame in frames:
-        if (frame.time - previous) * rate >= RATE_SLACK:
-            previous = frame.time
-            yield frame
+    for item in reading():
+        if isinstance(item, Problem):
+            yield item
+        elif settings.last_frame is not None and (item.number or 0) > settings.last_frame:
+            return
+        elif (item.time - previous) * settings.tracking_rate >= RATE_SLACK and (item.number or 0) >= first:
+            previous = item.time
+            yield item
 
 
 @dataclass
@@ -81,10 +86,11 @@ class Pass:
     _saved_updates: int = 0
     _reported_at: float = field(default_factory=time.monotonic)
 
-    def learn_from(self, items: Iterable[Frame | Problem], fingerprint: str | None, detections: SeedSource) -> None:
+    def learn_from(self, reading: Reading, uri: str, fingerprint: str | None, detections: SeedSource) -> None:
         """Learn from the frames past the recording's bookmark. A live stream has no fingerprint, and no bookmark."""
         done, previous = self.marks.frames.get(fingerprint or "", -1), -math.inf
-        for frame in tracked_frames(self._usable(items), self.settings.tracking_rate):
+        tracked = partial(tracked_frames, reading, self.settings, done)
+        for frame in frames_apart(tracked, uri, self.problems, repeatable=fingerprint is not None):
             number, follows, previous = frame.number or 0, frame.time - previous <= GAP_SECONDS, frame.time
             if number <= done:
                 if number == done and self.marks.latest == fingerprint:
@@ -103,31 +109,19 @@ class Pass:
     def save(self) -> None:
         """A camera that has learnt nothing leaves nothing."""
         with self.interrupts.held():
-            if self.camera.has_learnt and self.frames > self._saved_frames:
+            if self.camera.updates and self.frames > self._saved_frames:
                 self.writer.write(self.card, self.camera, self.marks)
-                self._saved_frames, self._saved_updates = self.frames, self.camera.ensemble.mean.count
+                self._saved_frames, self._saved_updates = self.frames, self.camera.updates
 
     def _save_if_due(self, number: int) -> None:
         """By the clock, and, while the model is young and changes fast, each time that its experience doubles."""
         is_time = time.monotonic() - self._reported_at >= self.settings.save_seconds
-        if is_time or self.camera.ensemble.mean.count > 2 * self._saved_updates:
+        if is_time or self.camera.updates > 2 * self._saved_updates:
             self.save()
         if is_time:
             self._reported_at = time.monotonic()
-            state = f"{self.camera.seeds:,}; the model is saved" if self.camera.has_learnt else "none"
+            state = f"{sum(self.camera.seeds):,}; the model is saved" if self.camera.updates else "none"
             logging.getLogger(__name__).info("Frame %s. Seeds so far: %s", f"{number:,}", state)
-
-    def _usable(self, items: Iterable[Frame | Problem]) -> Iterator[Frame]:
-        try:
-            for item in items:
-                if isinstance(item, Problem):
-                    self.problems.append(item)
-                elif self.settings.last_frame is not None and (item.number or 0) > self.settings.last_frame:
-                    return
-                else:
-                    yield item
-        except Unusable as fault:
-            self.problems.append(fault.problem)
 
 
 def _picture(frame: Frame) -> np.ndarray:

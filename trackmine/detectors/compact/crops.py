@@ -15,7 +15,6 @@ from trackmine.training.runtime.examples import GRID, Annotation, Example, sampl
 
 SIDE = 128
 _ON_POSITIVE, _ON_NEGATIVE = 0.55, 0.15  # shares of the crops; the others lie anywhere
-_SCALES = (0.25, 1.6)
 _MAX_ZOOM = 4.0
 _CLOSE_UP_SHARE = 0.1  # of the crops on a positive show it too large to find, so that its parts are negatives
 _MIN_SIDE = 12  # pixels, on the longer side
@@ -37,15 +36,26 @@ class TrainingCrop:
     labels: np.ndarray
     roles: np.ndarray
     """Those of annotations, and `found` for a positive whose box is only the model's own."""
+    certainties: np.ndarray
+    """The height of each box's peak: 1 for a positive and else 0, unless its image's labels are soft."""
 
 
 class TrainingImage:
-    def __init__(self, example: Example, classes: Sequence[str], read: Callable[[str], np.ndarray]) -> None:
+    """`certainties` are soft labels: for each annotation, the probability that it is its label."""
+
+    def __init__(
+        self,
+        example: Example,
+        classes: Sequence[str],
+        read: Callable[[str], np.ndarray],
+        certainties: np.ndarray | None = None,
+    ) -> None:
         self.example, self._classes, self._read = example, classes, read
         self.annotations = [each for each in example.annotations if each.label in classes]
         self.labels = np.array([classes.index(each.label) for each in self.annotations], int)
         found = [(each.role, each.source) == ("positive", "found") for each in self.annotations]
         self.roles = np.where(found, "found", np.array([each.role for each in self.annotations], str))
+        self.certainties = 1.0 * np.isin(self.roles, ("positive", "found")) if certainties is None else certainties
 
     @property
     def pixels(self) -> np.ndarray:
@@ -77,8 +87,10 @@ class TrainingImage:
 class CropSampler:
     """Classes are drawn evenly, and so are the tracks of a class."""
 
-    def __init__(self, examples: Sequence[Example], classes: Sequence[str], read: Callable[[str], np.ndarray]) -> None:
-        self._images = [TrainingImage(example, classes, read) for example in examples]
+    scales = (0.25, 1.6)
+
+    def __init__(self, images: Sequence[TrainingImage], classes: Sequence[str]) -> None:
+        self._images, examples = images, [image.example for image in images]
         self._anywhere = sampling_probabilities(examples)
         self._positives = self._pool(lambda each: each.role == "positive")
         self._negatives = self._pool(lambda each: each.role == "negative")
@@ -97,21 +109,34 @@ class CropSampler:
         if chance < _ON_POSITIVE or (chance < _ON_POSITIVE + _ON_NEGATIVE and self._negatives):
             image, row = _draw(self._positives if chance < _ON_POSITIVE else self._negatives, random)
             box = image.boxes[row]
-            scale = _scale_for(box, random)
+            scale = self.scale_for(box, random)
             if random.random() < _CLOSE_UP_SHARE:
                 scale = min(_MAX_ZOOM, _log_uniform(1.1, 2.5, random) * MAX_SIDE / max(sizes(box).max(), 1))
             room = np.maximum(SIDE / scale - sizes(box) / 2, sizes(box) / 2) / 2
             centre = centres(box) + random.uniform(-1, 1, 2) * room
         else:
             image = self._images[random.choice(len(self._images), p=self._anywhere)]
-            scale = _log_uniform(*_SCALES, random) / random.choice([1, LEVEL_STEP], p=[0.8, 0.2])
+            scale = _log_uniform(*self.scales, random) / random.choice([1, LEVEL_STEP], p=[0.8, 0.2])
             centre = random.random(2) * image.pixels.shape[1::-1]
         stretch = np.exp(random.uniform(-_ASPECT, _ASPECT) * np.array([0.5, -0.5]))
         crop = _cut(image, centre, SIDE / (scale * stretch))
         while self._outlined and random.random() < _PASTE_SHARE:
             image, row = _draw(self._outlined, random)
-            _paste(crop, image, row, self._turns[image.annotations[row].label], random)
+            _paste(
+                crop,
+                image,
+                row,
+                self.scale_for(image.boxes[row], random),
+                self._turns[image.annotations[row].label],
+                random,
+            )
         return _mirrored(crop) if random.random() < 0.5 else crop
+
+    def scale_for(self, box: np.ndarray, random: np.random.Generator) -> float:
+        """One at which the network is to find the box."""
+        side = max(sizes(box).max(), 1)
+        high = min(self.scales[1], MAX_SIDE / side)
+        return _log_uniform(min(high, max(self.scales[0] * min(high, 1), _MIN_SIDE / side)), high, random)
 
     def _pool(self, wanted: Callable[[Annotation], bool]) -> list[list[list[tuple[TrainingImage, int]]]]:
         """By class, with the model's own findings apart, and then by track."""
@@ -136,6 +161,19 @@ class CropSampler:
         return float(np.pi * np.clip(2 * (1 - agreement), 0.08, 1))
 
 
+class SameCameraSampler(CropSampler):
+    """For a detector that stays on the camera that it learns from, where objects keep their sizes."""
+
+    scales = (0.6, 1.4)
+
+    def scale_for(self, box: np.ndarray, random: np.random.Generator) -> float:
+        """Near that of the level at which the box is found."""
+        scale = _log_uniform(*self.scales, random)
+        while scale * sizes(box).max() > MAX_SIDE:
+            scale /= LEVEL_STEP
+        return scale
+
+
 def _turn_range(examples: Sequence[Example], name: str) -> float:
     """How far objects may turn, in degrees: little if a class's boxes keep one shape, as upright things do."""
     boxes = [each.box for example in examples for each in example.annotations if each.label == name and each.mask]
@@ -151,13 +189,6 @@ def _draw(pool: list[list[list[tuple[TrainingImage, int]]]], random: np.random.G
 
 def _log_uniform(low: float, high: float, random: np.random.Generator) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
-
-
-def _scale_for(box: np.ndarray, random: np.random.Generator) -> float:
-    """One at which the network is to find the box."""
-    side = max(sizes(box).max(), 1)
-    high = min(_SCALES[1], MAX_SIDE / side)
-    return _log_uniform(min(high, max(_SCALES[0] * min(high, 1), _MIN_SIDE / side)), high, random)
 
 
 def _cut(image: TrainingImage, centre: np.ndarray, extent: np.ndarray) -> TrainingCrop:
@@ -179,13 +210,16 @@ def _cut(image: TrainingImage, centre: np.ndarray, extent: np.ndarray) -> Traini
     unclear = (areas(boxes) < _MIN_VISIBLE * areas(whole)) | (sizes(boxes).max(1) < _MIN_SIDE / 2)
     unclear |= sizes(whole).max(1) > MAX_SIDE
     roles, shown = np.where(unclear & (image.roles != "negative"), "ignored", image.roles), areas(boxes) > 0
-    return TrainingCrop(pixels, background > 0, boxes[shown], image.labels[shown], roles[shown])
+    certainties = image.certainties * ~unclear
+    return TrainingCrop(pixels, background > 0, boxes[shown], image.labels[shown], roles[shown], certainties[shown])
 
 
-def _paste(crop: TrainingCrop, image: TrainingImage, row: int, turn: float, random: np.random.Generator) -> None:
+def _paste(
+    crop: TrainingCrop, image: TrainingImage, row: int, scale: float, turn: float, random: np.random.Generator
+) -> None:
     """Add one object by its mask, where it hides no other."""
     box = image.boxes[row]
-    width, height = np.maximum(sizes(box) * _scale_for(box, random), 2).astype(int).tolist()
+    width, height = np.maximum(sizes(box) * scale, 2).astype(int).tolist()
     patch = cv2.resize(
         image.pixels[pixel_bounds(box, *image.pixels.shape[1::-1])], (width, height), interpolation=cv2.INTER_AREA
     )
@@ -204,7 +238,7 @@ def _paste(crop: TrainingCrop, image: TrainingImage, row: int, turn: float, rand
     crop.pixels = cv2.blendLinear(moved, crop.pixels, alpha, 1 - alpha)
     crop.background[(slice(None), *pixel_bounds(pasted[0] / STRIDE, SIDE // STRIDE, SIDE // STRIDE))] = True
     crop.boxes, crop.labels = np.vstack([crop.boxes, pasted]), np.append(crop.labels, image.labels[row])
-    crop.roles = np.append(crop.roles, "positive")
+    crop.roles, crop.certainties = np.append(crop.roles, "positive"), np.append(crop.certainties, 1.0)
 
 
 def _recoloured(pixels: np.ndarray, hue_range: float, random: np.random.Generator) -> np.ndarray:
@@ -219,4 +253,4 @@ def _recoloured(pixels: np.ndarray, hue_range: float, random: np.random.Generato
 
 def _mirrored(crop: TrainingCrop) -> TrainingCrop:
     boxes = crop.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (SIDE, 0, SIDE, 0)
-    return TrainingCrop(crop.pixels[:, ::-1], crop.background[..., ::-1], boxes, crop.labels, crop.roles)
+    return replace(crop, pixels=crop.pixels[:, ::-1], background=crop.background[..., ::-1], boxes=boxes)

@@ -31,6 +31,7 @@ class CompactNetwork(nn.Module):
 
     def __init__(self, backbone: dict[str, Any], classes: int) -> None:
         super().__init__()
+        self.described = backbone
         self.mean, self.std = (nn.Buffer(255 * torch.tensor(backbone[key]).view(3, 1, 1)) for key in ("mean", "std"))
         self.backbone, channels = _backbone(backbone["architecture"])
         self.lateral = nn.ModuleList(_block(count, 1) for count in channels)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit
 
-from trackmine.detectors.camera.whitening import unit
-from trackmine.schemas.settings.detection import LearningSettings
+from trackmine.detectors.camera.linear.whitening import unit
+from trackmine.schemas.settings.detection import SEED_SCORE, LearningSettings
 
 MIN_DETECTION = 0.5  # a DETR gives 100 boxes a frame; a detection is one that it thinks likelier than not
 EDGES = expit(np.linspace(0, 10, 1001))  # of the histogram's bins, finest where scores crowd towards 1
@@ -30,8 +30,8 @@ class PastScores:
     @classmethod
     def at_first(cls, settings: LearningSettings) -> "PastScores":
         """Other models, and classes that need a lower floor, may never reach the stock oracle's scores."""
-        is_stock = settings.seeds == "oracle" and settings.min_seed_score >= LearningSettings().min_seed_score
-        return cls() if is_stock else cls(_histogram(np.array([settings.min_seed_score])))
+        floor = settings.min_seed_score or SEED_SCORE
+        return cls() if settings.seeds == "oracle" and floor >= SEED_SCORE else cls(_histogram(np.array([floor])))
 
     def add(self, scores: np.ndarray) -> None:
         self.counts = self.counts + _histogram(scores)

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from trackmine.detectors.camera.objective import RunningMean, Samples, self_tuned
-from trackmine.detectors.camera.windows import CellMap, Shape, distinct, without_ring
+from trackmine.detectors.camera.linear.objective import RunningMean, Samples, self_tuned
+from trackmine.detectors.camera.linear.windows import CellMap, Shape, distinct, without_ring
 from trackmine.geometry.boxes import Boxes, iou, iou_matrix, share_inside, sizes
 from trackmine.schemas.settings.detection import LearningSettings
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from trackmine.detectors.camera.ensemble import MAX_OVERLAP, SAME
-from trackmine.detectors.camera.features import Features
-from trackmine.detectors.camera.refinement import moved_by
-from trackmine.detectors.camera.windows import Shape, distinct
+from trackmine.detectors.camera.linear.ensemble import MAX_OVERLAP, SAME
+from trackmine.detectors.camera.linear.features import Features
+from trackmine.detectors.camera.linear.refinement import moved_by
+from trackmine.detectors.camera.linear.windows import Shape, distinct
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry.boxes import Boxes, areas, clip, iou_matrix
 

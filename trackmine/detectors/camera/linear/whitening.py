@@ -2,8 +2,6 @@
 
 import numpy as np
 
-Tensors = dict[str, np.ndarray]
-
 SHRINKAGE = 0.05  # of the mean variance, added to each so that faint axes are not blown up
 
 

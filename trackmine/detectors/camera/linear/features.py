@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from trackmine.detectors.camera.fisher import fisher_cells, fit_vocabulary
-from trackmine.detectors.camera.whitening import Tensors, fit_whitening, unit, whiten
-from trackmine.detectors.camera.windows import CellMap
+from trackmine.detectors.camera.linear.fisher import fisher_cells, fit_vocabulary
+from trackmine.detectors.camera.linear.whitening import fit_whitening, unit, whiten
+from trackmine.detectors.camera.linear.windows import CellMap
+from trackmine.detectors.camera.protocol import Tensors
 from trackmine.geometry.boxes import Boxes
 from trackmine.inference.engine import Engine, Network
 from trackmine.inference.weights import Weights
@@ -61,7 +62,7 @@ class Features:
 
 class Trunk:
     def __init__(self, weights: Weights, engine: Engine) -> None:
-        self._network = Network("detectors.camera.trunk_graph:TrunkGraph", weights, engine)
+        self._network = Network("detectors.camera.linear.trunk_graph:TrunkGraph", weights, engine)
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
         """(rows, columns, channels) maps of an RGB image, at strides of 8 and 16 pixels."""

@@ -10,8 +10,8 @@ from scipy.linalg import solve
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from trackmine.detectors.camera.ensemble import MATCH, TOUCH
-from trackmine.detectors.camera.windows import CellMap, distinct
+from trackmine.detectors.camera.linear.ensemble import MATCH, TOUCH
+from trackmine.detectors.camera.linear.windows import CellMap, distinct
 from trackmine.geometry.boxes import Boxes, centres, iou_matrix, sizes
 
 CAPACITY = 4000

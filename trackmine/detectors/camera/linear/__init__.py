@@ -1,0 +1,1 @@
+"""The paper's linear trackers, whose running mean is the detector."""
