@@ -56,6 +56,7 @@ def steps(run: Path, models: bool) -> Iterator[Step]:
     yield step("`cluster --no-suggest-names`", "cluster", suggest_names=False)
     if models:
         yield step("`cluster`, suggesting names", "cluster")
+        yield step("`search`, the first, which indexes", "search", "pole")
         yield step("`search`, a word", "search", "window")
         yield step("`search`, a new phrase", "search", f"a red sign number {time.time_ns() % 9973}")
     yield step("`query`, the rare finds", "query", RARE_FINDS)
@@ -73,7 +74,10 @@ def steps(run: Path, models: bool) -> Iterator[Step]:
     yield Step("`review`, to its first page", ["review", run], partial(first_page, run))
     yield Step("`name --undo`", ["name", run, "--undo"], partial(trackmine.undo, run))
     if models:
-        yield step("`embed`", "embed", embedder="timm/resnet18.a1_in1k")
+        for sequence_file in run.glob("embeddings/*.parquet"):
+            if sequence_file.stem != "empty":
+                sequence_file.unlink()
+        yield step("`embed`", "embed")
     yield step("`forget`", "forget", sequence)
 
 

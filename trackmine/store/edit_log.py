@@ -55,7 +55,7 @@ class EditLog:
 
     folder: Location
     snapshot: Location
-    """A copy of earlier edits in one file. It only saves time, and may be deleted."""
+    """A copy of earlier edits in one file. It only saves time: it may be deleted, and any reader may renew it."""
     staging: Location
 
     def latest(self) -> str:
