@@ -90,14 +90,15 @@ def track_proposals(shard: Shard, job: MiningJob, work: Work) -> ShardOutcome:
             noted = time.monotonic()
             work.note_progress(shard.id, share)
 
+    end = sequence.duration if span.end is None else span.end
+    tracked = (end - span.start) / sequence.slowdown * job.settings.tracking_rate  # a fast camera's others are skipped
     try:
         log = work.run.work / "logs" / f"{shard.id}.log"
-        packed, report = run_task(job, shard, log, note_progress, span.expected_frames)
+        packed, report = run_task(job, shard, log, note_progress, min(span.expected_frames, round(tracked)))
         return shard.id, packed, report
     except TaskFailed as failure:
         if isinstance(failure, DecoderCrashed) and kind_of(sequence).file_per_frame and not shard.crashed:
             return track_proposals(shard.model_copy(update={"crashed": True}), job, work)
-        end = sequence.duration if span.end is None else span.end
         problem = Problem(uri=sequence.uri, cause=f"from {span.start:.1f} to {end:.1f} s, {failure}")
         return shard.id, None, ShardReport(problems=[problem])
 
