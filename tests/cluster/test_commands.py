@@ -146,7 +146,7 @@ def test_adapt_detect_and_evaluate_detections(drawn, capsys):
     backbone = upload(fetch_weights("timm/resnet18.a1_in1k").folder, drawn / "trunk")
     command("name", drawn / "run", "blue", "--tracks", "t20", "t21", "t22", "t23")
     learning = ["--class", "blue", "--seeds", drawn / "run", "--backbone", backbone, "--feature-pixels", 57_600]
-    command("adapt", drawn / "frames/0", *learning, "--out", drawn / "camera")
+    command("adapt", drawn / "frames/0", *learning, "--features", "network", "--out", drawn / "camera")
     command("detect", drawn / "camera", drawn / "frames/0/000000.png", "--out", drawn / "blue.parquet")
     capsys.readouterr()
     command("evaluate", "detections", drawn / "blue.parquet", "--labels", drawn / "labels.json", "--json")
