@@ -20,7 +20,7 @@ from trackmine.training.dataset import RunFrames, TrainingSet, add_run
 from trackmine.training.launch import parse_settings, train_parts
 from trackmine.training.parts import plan_parts
 
-ROWS = ("compact", "true-labels", "verdicts", "training-free", "faster-rcnn", "speed")
+ROWS = ("mined", "compact", "true-labels", "verdicts", "training-free", "faster-rcnn", "speed")
 TRUE_FRAMES = 96  # as many as `train` takes
 POOR_STEPS = (3, 10, 30)
 NEAREST = 3
@@ -34,6 +34,13 @@ class Benchmark:
             trackmine.cluster(mined)
             trackmine.name(mined, novel.label, tracks=novel.tracks_on_the_class(mined)[:NAMED_TRACKS])
         self.run = trackmine.open_run(work / "run")
+
+    def mined(self):
+        [counts] = self.run.query(
+            "SELECT count(*) / (SELECT count(*) FROM frames) AS load FROM observations"
+        ).to_pylist()
+        recall, f1 = self.novel.mined_recall(self.run), self.novel.cluster_f1(self.run)
+        return f"recall {recall:.1f}, load {counts['load']:.1f}, cluster F1 {f1:.1f}"
 
     def compact(self):
         return _spread([self.report(self.train(f"seed-{seed}", seed=seed)) for seed in self.seeds])

@@ -48,6 +48,26 @@ class NovelSet:
                 hits[row["track_id"]].append(iou_matrix(np.array([[row[edge] for edge in EDGES]]), truth).max() >= 0.3)
         return [track for track, own in hits.items() if np.mean(own) >= 0.5]
 
+    def mined_recall(self, run):
+        """The share of the footage's labelled boxes that some mined box overlaps at IoU 0.5."""
+        mined = defaultdict(list)
+        for row in run.query("FROM observations").to_pylist():
+            mined[row["sequence"], row["frame"]].append([row[edge] for edge in EDGES])
+        overlaps = [
+            iou_matrix(truth[sizes(truth).max(1) >= MIN_LABEL], np.reshape(mined[place], (-1, 4))).max(1, initial=0)
+            for place, truth in self.footage.items()
+        ]
+        return 100 * float(np.mean(np.concatenate(overlaps) >= 0.5))
+
+    def cluster_f1(self, run):
+        """Over the tracks that pass a labelled frame, of the clusters that are mostly on the class, taken together."""
+        wanted, members = set(self.tracks_on_the_class(run)), defaultdict(set)
+        for row in run.query("FROM observations JOIN clusters USING (track_id) WHERE cluster >= 0").to_pylist():
+            if (row["sequence"], row["frame"]) in self.footage:
+                members[row["cluster"]].add(row["track_id"])
+        found = set().union(*(own for own in members.values() if 2 * len(own & wanted) > len(own)))
+        return 200 * len(found & wanted) / (len(found) + len(wanted))
+
 
 def novel_sets(data):
     return {

@@ -28,13 +28,14 @@ def shown(pictures, fps, as_files=False, span=WHOLE, slowdown=1.0):
     frames = frames_from(pictures, np.round(np.arange(len(pictures)) / fps, 6))
     scenes = split_scenes(preprocess([replace(f, file="x.png" if as_files else None) for f in frames], None, SETTINGS))
     chosen = choose_keyframes(scenes, span, SETTINGS, slowdown)
-    return [[view.time for each in chosen for view in getattr(each, kind)] for kind in ("scene", "oracle", "proposer")]
+    kinds = [(each.scene, each.oracle, each.for_proposer(each.oracle, span, SETTINGS)[0]) for each in chosen]
+    return [[view.time for views in kind for view in views] for kind in zip(*kinds, strict=True)]
 
 
 @pytest.mark.parametrize(("make", "as_files"), [(noise, False), (noise, True), (photographs, False)])
 def test_four_seconds_of_cuts_cost_about_what_four_seconds_of_one_scene_do(make, as_files):
     views, oracle, proposer = map(len, shown(make(120), 30, as_files))
-    assert views <= 40 + 7 and oracle == 20 and proposer == 5
+    assert views <= 40 + 7 and oracle == 6 and proposer == 5
 
 
 def test_flicker_gets_the_same_keyframes_however_it_is_sharded():

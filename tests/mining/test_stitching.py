@@ -67,7 +67,7 @@ def result_of(owned, lives, cut):
                     tracklet_of(thing, [f for f in life if f in scene], seen, (TIMES[scene[0]], TIMES[scene[-1]]))
                 )
     poses = np.tile(np.eye(4), (len(read), 1, 1))
-    poses[:, 2, 3] = np.arange(len(read))  # a metre a frame, from wherever the shard starts mask_index
+    poses[:, 2, 3] = np.arange(len(read))  # a metre a frame, from wherever the shard starts
     return ShardResult(
         frames=[
             FrameRecord(number=None, time=TIMES[f], width=400, height=200, locator=str(f), pose=None) for f in owned
@@ -82,7 +82,7 @@ def result_of(owned, lives, cut):
     )
 
 
-def published(folder, lives, bounds, cut=FRAMES, missing=None):
+def published(folder, lives, bounds, cut=FRAMES, missing=None, egos=(None,) * FRAMES):
     sequence = Sequence(
         name="s", kind="video", uri="s.mp4", fingerprint="ab", camera="", duration=6, expected_frames=FRAMES
     )
@@ -91,7 +91,8 @@ def published(folder, lives, bounds, cut=FRAMES, missing=None):
     for index, owned in enumerate(np.split(np.arange(FRAMES), sorted(bounds))):
         spans.append(Span(start=TIMES[owned[0]], end=None, overlap=1, expected_frames=len(owned), digest=f"d{index}"))
         if index != missing:
-            work.commit(f"d{index}", result_of(owned, lives, cut).pack(), ShardReport())
+            result = result_of(owned, lives, cut).model_copy(update={"ego": egos[index]})
+            work.commit(f"d{index}", result.pack(), ShardReport())
     work.save_plans([ShardPlan(sequence=sequence, spans=spans)])
     write_tables(label_tracks(stitch_tracks(work.table_version(sequence), work, SETTINGS), SETTINGS), work, SETTINGS)
     return run
@@ -137,3 +138,10 @@ def test_a_shard_that_is_not_mined_leaves_its_frame_numbers_free(tmp_path):
     assert run.table("frames")["frame"].to_pylist() == [*range(20), *range(32, 60)]
     assert run.query("SELECT last_frame FROM tracks ORDER BY 1")["last_frame"].to_pylist() == [19, 59]
     assert run.table("sequences")["complete"].to_pylist() == [False]
+
+
+def test_a_track_on_the_parked_vehicle_is_ranked_last_once_another_shard_has_seen_it_drive(tmp_path):
+    ego = np.zeros((64, 64), bool)
+    ego[18:] = True  # the foot of the frame, where the second object is
+    run = published(tmp_path, [range(20)] * 2, {30}, egos=(None, ego))
+    assert run.query("SELECT score > 0 AS kept FROM tracks ORDER BY label")["kept"].to_pylist() == [True, False]

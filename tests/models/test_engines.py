@@ -21,6 +21,7 @@ engines = pytest.mark.parametrize(
     "engine",
     [
         pytest.param(Engine(threads=2), id="bf16", marks=pytest.mark.skipif(not has_bf16(), reason="no bf16")),
+        pytest.param(Engine(threads=2, int8=True), id="int8"),
         pytest.param(Engine("cpu:0", reduced_precision=False), id="the GPU's code on the CPU"),
         pytest.param(Engine("cuda:0"), id="gpu", marks=pytest.mark.skipif(NO_GPU, reason="no GPU")),
     ],
@@ -47,7 +48,7 @@ def test_an_engine_gives_what_fp32_gives(engine, exact, street):
         sure = reference[reference.scores > 0.95]
         assert len(sure.boxes) and iou_matrix(sure.boxes, ours[ours.scores > 0.85].boxes).max(1).min() > 0.85
     assert (mask == exact[1]).mean() > 0.95
-    assert np.vecdot(vectors, exact[2]).min() > 0.99
+    assert np.vecdot(vectors, exact[2]).min() > (0.98 if engine.int8 else 0.99)
 
 
 def test_the_oracle_gives_what_transformers_gives(exact, street):

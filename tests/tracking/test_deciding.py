@@ -59,4 +59,5 @@ def test_unknown_tracks_stop_at_the_limit_on_boxes_and_known_ones_do_not():
     occupancy = Occupancy(TIMES, 20, SETTINGS.model_copy(update={"max_boxes": 3}))
     boxes = [(50 * index, 0, 50 * index + 40, 40) for index in range(10)]
     assert sum(occupancy.take_unknown(still(box, [{}] * 10, False)) for box in boxes[:5]) == 3
+    assert occupancy.was_full
     assert all(occupancy.take_known(still(box, [{"car": 0.99}] * 10)) for box in boxes[5:])

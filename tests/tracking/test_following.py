@@ -3,7 +3,8 @@ import pytest
 
 from tests.scenes import SETTINGS, detection, paste, scenes_of, texture
 from trackmine.geometry.boxes import iou
-from trackmine.tracking.background import find_bonnet
+from trackmine.schemas.tracks import Track
+from trackmine.tracking.leaving import extrapolate_exit
 from trackmine.tracking.linking import link
 from trackmine.tracking.occlusions import flow_rule, motion_rule
 from trackmine.tracking.propagation import propagate
@@ -63,10 +64,27 @@ def test_ten_frames_a_second_are_tracked_whatever_the_rate(fps):
     assert len(scene) in (20, 21)
 
 
-@pytest.mark.parametrize(("speed", "rows"), [(8, 20), (0, 0)])
-def test_the_bonnet_is_what_stays_at_the_foot_of_a_moving_picture(speed, rows):
-    road, bonnet = texture(640, 200, 4), texture(480, 40, 5)
-    (scene,) = scenes_of(
-        [paste(road[:, speed * step :][:, :480].copy(), bonnet, (0, 160, 480, 200)) for step in range(10)]
+def test_a_small_proposal_is_followed_where_it_jumps_too_far_for_flow():
+    ground, post = np.full_like(WALL, 150) + WALL // 16, texture(12, 30, 6, grain=6)
+    boxes = np.array(
+        [(40 + 12 * step + 2 * step**2, 80, 52 + 12 * step + 2 * step**2, 110) for step in range(9)], float
     )
-    assert find_bonnet(scene, []).sum(0).mean() == pytest.approx(rows, abs=4)
+    (scene,) = scenes_of([paste(ground.copy(), post, box) for box in boxes])
+    (track,) = propagate(scene, [detection(scene[0], boxes[0], label=None)], 1.0)
+    assert len(track.times) == 9 and iou(track.boxes, boxes).min() > 0.5
+
+
+@pytest.mark.parametrize(("label", "margin"), [("car", 3.3), (None, 0)])
+def test_only_the_oracles_boxes_lean_outwards(label, margin):
+    (scene,) = scenes_of([WALL] * 3)
+    seen = [detection(scene[0], (95, 45, 205, 155), label=label), detection(scene[2], (105, 55, 195, 145), label=label)]
+    (track,) = tracked(scene, seen)
+    assert track.boxes[1] == pytest.approx((100 - margin, 50 - margin, 200 + margin, 150 + margin), abs=0.3)
+
+
+@pytest.mark.parametrize(("right", "lefts"), [(480, [330, 360, 396, 439.2]), (470, [330, 360])])
+def test_a_track_that_ends_against_the_images_edge_goes_on_out_of_it(right, lefts):
+    (scene,) = scenes_of([WALL] * 8)
+    boxes = np.array([(330, 50, right, 150), (360, 50, right, 150)], float)
+    track = Track((detection(scene[1], boxes[1]),), np.array([0, 0.1]), boxes, np.ones((2, 4)), np.ones(2))
+    assert extrapolate_exit(track, scene, SETTINGS).boxes[:, 0] == pytest.approx(lefts)

@@ -9,7 +9,6 @@ from trackmine.geometry import masks
 from trackmine.geometry.boxes import context_square, sizes
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Track
-from trackmine.tracking.labelling import visible_span
 from trackmine.tracking.propagation import BORDER
 from trackmine.tracking.views import View
 
@@ -17,18 +16,17 @@ CROP_SIDE, CROP_QUALITY = 128, 90
 CONTEXT_SIDE, CONTEXT_QUALITY = 160, 80
 THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 640, 65
 CROP_MARGIN = 0.05  # of a box's size, on each side
-CROP_SPACING = 0.5  # seconds of a track for each crop
+CROP_SPACING = 1.0  # seconds of a track for each crop
 
 
 def choose_crops(track: Track, keyframes: list[View], settings: MiningSettings) -> list[tuple[View, np.ndarray]]:
     """Choose the keyframe and box that show the track best, in each of a few stretches of its life."""
-    start, end = visible_span(track, settings)
-    views = [view for view in keyframes if start <= view.time <= end and view.time in track.times]
+    seen = {detection.time for detection in track.detections}  # where its box was measured, and so is tight
+    views = [view for view in keyframes if view.time in seen]
     times = np.array([view.time for view in views])
     boxes = track.boxes_at(times)
     whole = (np.abs(boxes - (0, 0, *views[0].size)) >= BORDER).all(1)
-    worth = np.interp(times, track.times, track.similarity) ** 2 * np.minimum(sizes(boxes), CROP_SIDE).prod(1) ** 0.25
-    worth *= np.where(whole, 1, 0.5)
+    worth = np.minimum(sizes(boxes), CROP_SIDE).prod(1) ** 0.25 * np.where(whole, 1, 0.5)
     count = min(settings.crops, len(views), 1 + int((times[-1] - times[0]) / CROP_SPACING))
     best = [stretch[worth[stretch].argmax()] for stretch in np.array_split(np.arange(len(views)), count)]
     return [(views[index], boxes[index]) for index in best]

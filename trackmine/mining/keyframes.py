@@ -1,5 +1,6 @@
 """Chooses the keyframes: the views that the oracle and the proposer see."""
 
+import math
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
@@ -12,39 +13,52 @@ from trackmine.tracking.views import Scene, View
 
 FULL_RATE_FLOW = 0.02  # of the image's width a second, in mean flow: from here on the view changes at the full rate
 STILL_RATE = 0.5
+SPARE = 1.5  # further keyframes for each first one, at most
+MIN_SPARE = 2  # keyframes, so that an object in a short scene can be confirmed
+PROPOSER_COST = 2.0  # of a pixel, against the oracle's
 
 
 @dataclass(frozen=True)
 class SceneKeyframes:
     scene: Scene
     oracle: list[View]
-    proposer: list[View]
-    """Some of the oracle's."""
-    flickers: bool = False
-    """The scene is one of many in a row that are too brief to track in, as in noise."""
+    """Those that it sees in any case."""
+    spare: int
+    """How many more it may see, where the tracker is in doubt."""
+    flicker: list[View] | None = None
+    """If the scene is one of many in a row that are too brief to track in, as in noise: the proposer's keyframes."""
+
+    def for_proposer(self, detected: list[View], span: Span, settings: MiningSettings) -> tuple[list[View], int]:
+        """Choose the proposer's first keyframes among the oracle's, and give it the time that the oracle left over."""
+        if self.flicker is not None:
+            return self.flicker, 0
+        left = max(0, len(self.oracle) + self.spare / SPARE - len(detected))
+        cost = PROPOSER_COST * math.prod(self.scene[0].size) / settings.oracle_pixels
+        return _proposal_keyframes(self.scene, detected, span, settings), int(left / cost)
 
 
 def choose_keyframes(
     scenes: list[Scene], span: Span, settings: MiningSettings, slowdown: float = 1.0
 ) -> list[SceneKeyframes]:
-    """Choose the keyframes that a span owns in each scene.
+    """Choose the first keyframes that a span owns in each scene.
 
     However short a scene is, both models see it once. But flicker is given no more keyframes than one scene as long.
+    Periods are by the recording's own clock, so that each picture of a time-lapse or a slide show is seen.
     """
-    on_grid = _first_of_each_period([view for scene in scenes for view in scene], settings.oracle_seconds)
+    period = 2 * settings.oracle_seconds / slowdown
+    on_grid = _first_of_each_period([view for scene in scenes for view in scene], period)
     chosen = []
     for are_brief, group in groupby(scenes, lambda scene: _is_brief(scene, settings)):
         stretch = [(scene, [view for view in scene if view.time in on_grid]) for scene in group]
         flickers = are_brief and len(stretch) >= MIN_FLICKER
-        # By the recording's own clock, so that each picture of a slide show is seen.
         due = _first_of_each_period([v for _, views in stretch for v in views], settings.proposal_seconds / slowdown)
         for scene, views in stretch:
             owned = [view for view in views if span.owns(view.time)]
             if flickers:
-                chosen.append(SceneKeyframes(scene, owned, [view for view in owned if view.time in due], True))
+                chosen.append(SceneKeyframes(scene, owned, 0, [view for view in owned if view.time in due]))
             else:
                 owned = owned or _lone_keyframe(scene, on_grid, span)
-                chosen.append(SceneKeyframes(scene, owned, _proposal_keyframes(scene, owned, span, settings)))
+                chosen.append(SceneKeyframes(scene, owned, max(round(SPARE * len(owned)), MIN_SPARE)))
     return chosen
 
 
@@ -55,7 +69,7 @@ def _first_of_each_period(views: list[View], period: float) -> set[float]:
 
 
 def _is_brief(scene: Scene, settings: MiningSettings) -> bool:
-    return scene[-1].time - scene[0].time < settings.oracle_seconds and not is_photograph(scene[0])
+    return scene[-1].time - scene[0].time < settings.oracle_seconds / 2 and not is_photograph(scene[0])
 
 
 def _lone_keyframe(scene: Scene, on_grid: set[float], span: Span) -> list[View]:

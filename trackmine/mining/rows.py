@@ -122,10 +122,10 @@ def frame_rows(
 def keyframe_row(keyframe: Keyframe, number: int) -> dict[str, Any]:
     detections = [
         {"label": label, "score": score} | box_columns(box)
-        for label, score, box in zip(keyframe.labels, keyframe.scores.tolist(), keyframe.boxes, strict=True)
+        for label, score, box in zip(keyframe.labels or (), keyframe.scores.tolist(), keyframe.boxes, strict=True)
     ]
     stored = keyframe.model_dump(include={"proposals", "ground", "overhead", "thumbnail"})
-    return stored | {"frame": number, "detections": detections}
+    return stored | {"frame": number, "detections": None if keyframe.labels is None else detections}
 
 
 def box_columns(box: np.ndarray) -> dict[str, float]:

@@ -18,7 +18,7 @@ from trackmine.mining.oracle import Oracle
 from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.mining.stopwatch import Stopwatch
 from trackmine.models.embedder import Embedder
-from trackmine.models.proposer import Segmenter
+from trackmine.models.proposer import EncodedImage, Segmenter
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import Crop, FrameRecord, Keyframe, MiningJob, Shard, ShardReport, ShardResult, Tracklet
@@ -27,13 +27,19 @@ from trackmine.sources.prober import probing_apart
 from trackmine.sources.read import read_span
 from trackmine.sources.source import Frame
 from trackmine.sources.spans import checksum_span
-from trackmine.tracking.background import find_bonnet, height_zones
+from trackmine.tracking.background import height_zones
 from trackmine.tracking.detections import usable
+from trackmine.tracking.ego import EGO_SIDE, called_a_bonnet, find_ego
+from trackmine.tracking.objectness import Objectness
 from trackmine.tracking.positions import trajectory
 from trackmine.tracking.tracker import SceneTracker, segmented
 from trackmine.tracking.views import Scene, View
 
 MIN_STORED_DETECTION = 0.1
+_FLICKER = (
+    "frame after frame looks like a cut, as in noise. Nothing can be tracked there, and the models see only their "
+    "usual keyframes. Separate photographs are each mined if they are image files"
+)
 
 
 class MiningWorker:
@@ -45,8 +51,9 @@ class MiningWorker:
         self.oracle = Oracle(weights["oracle"], engine, job.settings)
         self.settings = job.settings.model_copy(update={"min_detection": self.oracle.min_detection})
         self.segmenter = Segmenter(weights["proposer"], engine)
+        self.objectness = Objectness.of(weights["proposer"])
         self.embedder = Embedder(weights["embedder"], engine)
-        self._flickering: set[str] = set()
+        self._noted: set[tuple[str, str]] = set()
 
     def __call__(self, shard: Shard, progress: Callable[[float], None]) -> tuple[bytes, ShardReport]:
         """Give the shard's packed result, and its report."""
@@ -61,16 +68,11 @@ class MiningWorker:
             frames=frames, size=len(packed), seconds=seconds, problems=miner.problems, checksums=checksums
         )
 
-    def note_flicker(self, sequence: str, seconds: float) -> None:
-        """Tell the user, once for each sequence."""
-        if sequence not in self._flickering:
-            self._flickering.add(sequence)
-            logging.getLogger(__name__).info(
-                "%s: at %.1f s, frame after frame looks like a cut, as in noise. Nothing can be tracked there, and the "
-                "models see only their usual keyframes. Separate photographs are each mined if they are image files",
-                sequence,
-                seconds,
-            )
+    def note(self, sequence: str, topic: str, text: str) -> None:
+        """Tell the user, once for each sequence and topic."""
+        if (sequence, topic) not in self._noted:
+            self._noted.add((sequence, topic))
+            logging.getLogger(__name__).info("%s: %s", sequence, text)
 
 
 class ShardMiner:
@@ -83,24 +85,30 @@ class ShardMiner:
         self._span = span.model_copy(update=bounds)
         self._frames: list[FrameRecord] = []
         self._keyframes: list[Keyframe] = []
+        self._ego: np.ndarray | None = None
+        self._model_calls, self._most_model_calls = 0, 1
         self.problems: list[Problem] = []
 
     def mine(self) -> ShardResult:
         scenes = split_scenes(self._preprocess())
         expect_sizes([view.size for scene in scenes for view in scene])
         chosen = [each for each in choose_keyframes(scenes, self._span, self._settings, self._slowdown) if each.oracle]
-        if flicker := next((each.scene[0] for each in chosen if each.flickers), None):
-            self._worker.note_flicker(self._shard.sequence.name, flicker.time * self._slowdown)
-        detections = self._detect([view for each in chosen for view in each.oracle])
-        tracklets = [tracklet for each in chosen for tracklet in self._embed(self._track(each, detections))]
+        if flicker := next((each.scene[0] for each in chosen if each.flicker is not None), None):
+            self._note("flicker", flicker, _FLICKER)
+        self._most_model_calls = sum(3 * len(each.oracle) // 2 + each.spare + 1 for each in chosen)
+        tracklets = [tracklet for each in self._with_detections(chosen) for tracklet in self._embed(self._track(*each))]
         stereo = {view.time: view.stereo for scene in scenes for view in scene if view.stereo}
         return ShardResult(
             frames=_with_ground(self._frames, {time: each.ground for time, each in stereo.items()}, self._settings),
             keyframes=self._keyframes,
             tracklets=tracklets,
+            ego=self._ego,
             pose_times=np.array(list(stereo)),
             poses=np.array([each.pose for each in stereo.values()]),
         )
+
+    def _note(self, topic: str, view: View, text: str) -> None:
+        self._worker.note(self._shard.sequence.name, topic, f"at {view.time * self._slowdown:.1f} s, {text}")
 
     def _read(self) -> Iterator[Frame]:
         for item in read_span(self._shard.sequence, self._shard.span):
@@ -120,37 +128,62 @@ class ShardMiner:
             self._stopwatch.report("flow and stereo", len(self._frames) / self._span.expected_frames)
             yield view
 
-    def _detect(self, keyframes: list[View]) -> dict[float, Detections]:
-        found: dict[float, Detections] = {}
+    def _with_detections(
+        self, chosen: list[SceneKeyframes]
+    ) -> Iterator[tuple[SceneKeyframes, dict[float, Detections]]]:
+        """Run the oracle on the first keyframes of all scenes together, so that photographs are batched too."""
+        views = [view for each in chosen for view in each.oracle]
+        found = dict(zip((view.time for view in views), self._detect(views), strict=True))
+        return ((each, {view.time: found[view.time] for view in each.oracle}) for each in chosen)
+
+    def _detect(self, keyframes: list[View]) -> list[Detections]:
+        found: list[Detections] = []
         with self._stopwatch.stage("oracle"):
             for views in _batches(keyframes, self._worker.oracle.batch):
-                outputs = self._worker.oracle([view.image for view in views])
-                found.update(zip((view.time for view in views), outputs, strict=True))
-                self._stopwatch.report("oracle", len(found) / len(keyframes))
+                found += self._worker.oracle([view.image for view in views])
+                self._report_keyframes(len(views))
         return found
 
-    def _propose(self, tracker: SceneTracker, keyframes: list[View]) -> dict[float, int]:
-        counts, segmenter = {}, self._worker.segmenter
-        with self._stopwatch.stage("proposals"):
-            for views in _batches(keyframes, segmenter.batch):
-                for view, encoded in zip(views, segmenter([view.image for view in views]), strict=True):
-                    counts[view.time] = tracker.propose(view, encoded)
-                    passed = sum(frame.time <= view.time for frame in self._frames)
-                    self._stopwatch.report("proposals", passed / len(self._frames))
-        return counts
+    def _encode(self, keyframes: list[View]) -> Iterator[EncodedImage]:
+        for views in _batches(keyframes, self._worker.segmenter.batch):
+            with self._stopwatch.stage("proposals"):  # which lasts while the caller prompts these
+                yield from self._worker.segmenter([view.image for view in views])
+            self._report_keyframes(len(views))
 
-    def _track(self, chosen: SceneKeyframes, detections: Mapping[float, Detections]) -> list[Tracklet]:
-        scene, span, own = chosen.scene, self._span, {view.time: detections[view.time] for view in chosen.oracle}
-        bonnet = find_bonnet(scene, list(own.values()))
+    def _report_keyframes(self, count: int) -> None:
+        self._model_calls += count
+        self._stopwatch.report("keyframes", self._model_calls / self._most_model_calls)
+
+    def _track(self, chosen: SceneKeyframes, first: dict[float, Detections]) -> list[Tracklet]:
+        scene, span, settings = chosen.scene, self._span, self._settings
+        bonnet = called_a_bonnet(scene, list(first.values()))
+        if (ego := find_ego(scene)) is not None:
+            self._ego = masks.resize(ego, EGO_SIDE, EGO_SIDE)
         for view in scene:
-            view.ignore = view.ignore | bonnet
-        tracker = SceneTracker(scene, span, own, self._worker.oracle.classes, self._settings)
-        proposals = self._propose(tracker, chosen.proposer)
+            view.ignore = view.ignore | bonnet | (False if ego is None else ego)
+
+        def detect(views: list[View]) -> list[Detections]:
+            return [first[view.time] for view in views] if views is chosen.oracle else self._detect(views)
+
+        tracker = SceneTracker(scene, span, self._worker.oracle.classes, settings)
+        tracker.track_known(chosen.oracle, detect, chosen.spare)
+        detected = [view for view in scene if view.time in tracker.oracle_output]
+        proposed, spare = chosen.for_proposer(detected, span, settings)
+        tracks = tracker.track_all(proposed, self._encode, self._worker.objectness, spare)
+        for name in sorted(tracker.limits_met):
+            limit = f"--{name.replace('_', '-')} {getattr(settings, name)}"
+            self._note(
+                name, chosen.oracle[0], f"there are more objects than {limit} allows; the least likely are left out"
+            )
+        keyframes = [view for view in scene if view.time in tracker.oracle_output.keys() | tracker.proposal_counts]
         in_overlap = [each for each in tracker.doubtful if not (span.owns(each.times[0]) and span.owns(each.times[-1]))]
-        tracklets = [_tracklet(track, scene, chosen.oracle, self._settings) for track in tracker.tracks() + in_overlap]
+        tracklets = [_tracklet(track, scene, keyframes, settings) for track in tracks + in_overlap]
         cropped = {crop.time for tracklet in tracklets for crop in tracklet.crops}
         self._keyframes += [
-            _keyframe(view, own[view.time], proposals.get(view.time), view.time in cropped) for view in chosen.oracle
+            _keyframe(
+                view, tracker.oracle_output.get(view.time), tracker.proposal_counts.get(view.time), view.time in cropped
+            )
+            for view in keyframes
         ]
         return tracklets
 
@@ -197,15 +230,18 @@ def _tracklet(track: Track, scene: Scene, keyframes: list[View], settings: Minin
     )
 
 
-def _keyframe(view: View, output: Detections, proposals: int | None, with_thumbnail: bool) -> Keyframe:
-    found, whole = usable(output, view, MIN_STORED_DETECTION), np.array([0, 0, *view.full_size])
+def _keyframe(view: View, output: Detections | None, proposals: int | None, with_thumbnail: bool) -> Keyframe:
+    found, whole = (
+        None if output is None else usable(output, view, MIN_STORED_DETECTION),
+        np.array([0, 0, *view.full_size]),
+    )
     zones = height_zones(view)
     ground, overhead = [masks.encode(zone, whole, *view.full_size) for zone in zones] if zones else (None, None)
     return Keyframe(
         time=view.time,
-        labels=found.labels.tolist(),
-        scores=found.scores,
-        boxes=found.boxes * view.enlarge,
+        labels=None if found is None else found.labels.tolist(),
+        scores=found.scores if found else np.zeros(0),
+        boxes=found.boxes * view.enlarge if found else np.zeros((0, 4)),
         proposals=proposals,
         ground=ground,
         overhead=overhead,

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from trackmine.geometry.masks import pixel_bounds
 from trackmine.schemas.settings.mining import TrackingSettings
 from trackmine.schemas.shards import ShardResult, Tracklet
 from trackmine.store.work import TableVersion, Work
+from trackmine.tracking.detections import MAX_IGNORED
 from trackmine.tracking.labelling import Evidence, TrackLabel
 from trackmine.tracking.linking import Rule, match
 from trackmine.tracking.occlusions import flow_rule, motion_rule
@@ -27,6 +29,8 @@ class StitchedTrack:
     crops: int = 0
     embedding_sum: np.ndarray | None = None
     """Of all its crops. Kept only if it has several tracklets: one tracklet has all its crops at hand."""
+    parked: np.ndarray | None = None
+    """The box that it keeps to, in shares of the frame, if the camera was not under way in any of its shards."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class StitchedSequence:
     """Rows of time, number, width, height."""
     tracks: list[list[StitchedTrack]]
     """For each mined shard, the track of each of its tracklets."""
+    ego: np.ndarray | None = None
+    """What is fixed to the camera, by most of the shards in which it was under way."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +61,23 @@ def stitch_tracks(version: TableVersion, work: Work, settings: TrackingSettings)
         else:
             index.skip(span.expected_frames)
             stitcher.skip()
-    return StitchedSequence(version, index.frames(), stitcher.tracks)
+    return StitchedSequence(version, index.frames(), stitcher.tracks, stitcher.ego())
 
 
 def label_tracks(stitched: StitchedSequence, settings: TrackingSettings) -> LabelledSequence:
     """Give each track its class, or none, and its score, from the evidence of its whole life."""
-    evidence = {track.track_id: track.evidence for shard in stitched.tracks for track in shard}
-    return LabelledSequence(stitched, {key: label for key, each in evidence.items() if (label := each.label(settings))})
+    tracks, labels = {track.track_id: track for shard in stitched.tracks for track in shard}, {}
+    for key, track in tracks.items():
+        if label := track.evidence.label(settings):
+            # It is ranked last and not dropped, since the user may have named it before the other shards were mined.
+            labels[key] = TrackLabel(label.name, 0.0) if _is_on(stitched.ego, track.parked) else label
+    return LabelledSequence(stitched, labels)
+
+
+def _is_on(ego: np.ndarray | None, place: np.ndarray | None) -> bool:
+    if ego is None or place is None:
+        return False
+    return bool(ego[pixel_bounds(place * len(ego), *ego.shape)].mean() > MAX_IGNORED)
 
 
 class FrameIndex:
@@ -97,6 +113,15 @@ class FrameIndex:
         self.poses = earlier | {time: to_world @ pose for time, pose in own.items() if time >= start}
 
 
+def _parked(stitched: StitchedTrack, tracklet: Tracklet, result: ShardResult) -> np.ndarray | None:
+    """Extend a track's `parked` by its next tracklet."""
+    if result.ego is not None or (stitched.tracklets and stitched.parked is None):
+        return None
+    boxes = tracklet.track.boxes / ((result.frames[0].width, result.frames[0].height) * 2)
+    boxes = boxes if stitched.parked is None else np.vstack([boxes, stitched.parked])
+    return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+
 @dataclass
 class _End:
     stitched: StitchedTrack
@@ -109,14 +134,21 @@ class _Stitcher:
     settings: TrackingSettings
     tracks: list[list[StitchedTrack]] = field(default_factory=list)
     _ends: list[_End] = field(default_factory=list)
+    _under_way: int = 0
+    _ego_votes: np.ndarray | int = 0
+
+    def ego(self) -> np.ndarray | None:
+        return np.asarray(2 * self._ego_votes > self._under_way) if self._under_way else None
 
     def add(self, result: ShardResult, poses: dict[float, np.ndarray]) -> None:
         """Take the next shard. `poses` are the camera's, by time, for this shard and the seconds before it."""
         rules = flow_rule(self.settings), motion_rule(self.settings, poses)
         continued = self._continued(result.tracklets, rules)
-        keyframe_times = np.array([keyframe.time for keyframe in result.keyframes])
+        keyframe_times = np.array([keyframe.time for keyframe in result.keyframes if keyframe.labels is not None])
         ends = [end for row, end in enumerate(self._ends) if row not in continued.values()]
         self.tracks.append([])
+        if result.ego is not None:
+            self._under_way, self._ego_votes = self._under_way + 1, self._ego_votes + result.ego.astype(int)
         for column, tracklet in enumerate(result.tracklets):
             evidence = Evidence.of(tracklet.track, keyframe_times)
             if column in continued:
@@ -127,6 +159,7 @@ class _Stitcher:
                 stitched.embedding_sum = earlier + tracklet.embedding_sum
             else:
                 stitched = StitchedTrack(self._track_id(tracklet), evidence)
+            stitched.parked = _parked(stitched, tracklet, result)
             stitched.tracklets += 1
             stitched.crops += len(tracklet.crops)
             self.tracks[-1].append(stitched)

@@ -12,7 +12,7 @@ from trackmine.inference.engine import startup_seconds
 Item = TypeVar("Item")
 
 # The stretch of a shard's progress that each stage covers. Embedding takes the rest.
-_SHARES = {"flow and stereo": (0.0, 0.15), "oracle": (0.15, 0.65), "proposals": (0.65, 0.9)}
+_SHARES = {"flow and stereo": (0.0, 0.15), "keyframes": (0.15, 0.9)}
 
 
 class Stopwatch:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from trackmine.errors import TrackmineError
-from trackmine.inference.engine import Engine, Network
+from trackmine.inference.engine import Engine, Int8, Network
 from trackmine.inference.weights import TRANSFORMERS_FILES, Weights
 from trackmine.models.triplet_model import CONFIG_FILE, TripletModel, apply_perceptron, is_trained
 
@@ -30,13 +30,24 @@ class Embedder:
             self._side, graph = DETECTOR_SIDE, "detectors.detr.graph:DetectorFeatures"
         else:
             self._side, graph = CROP_SIDE, "models.embedder_graphs:PooledBackbone"
-        self._network = Network(graph, weights, engine, batch=_BATCH, reads=TRANSFORMERS_FILES)
+        is_measured = weights.read_json(CONFIG_FILE).get("model_type") == "dinov2" and self._head is None
+        int8 = Int8("MatMul", _sample_crops) if is_measured else None
+        self._network = Network(graph, weights, engine, batch=_BATCH, reads=TRANSFORMERS_FILES, int8=int8)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """Give a unit vector for each of one or more RGB crops."""
         squares = [cv2.resize(crop, (self._side, self._side), interpolation=cv2.INTER_AREA) for crop in crops]
         (vectors,) = self._network(np.stack(squares))
         return unit_vectors(vectors if self._head is None else apply_perceptron(self._head, unit_vectors(vectors)))
+
+
+def _sample_crops(images: np.ndarray) -> np.ndarray:
+    """Cut boxes of many sizes and shapes from one image, to calibrate on."""
+    random, (height, width, _) = np.random.default_rng(0), images[0].shape
+    extents = random.integers(16, height, (8, 2))
+    corners = random.integers((width, height) - extents)
+    crops = (images[0, y : y + down, x : x + across] for (x, y), (across, down) in zip(corners, extents, strict=True))
+    return np.stack([cv2.resize(crop, (CROP_SIDE, CROP_SIDE)) for crop in crops])
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:

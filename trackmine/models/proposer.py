@@ -29,6 +29,10 @@ class MaskPredictions:
     """(N, 4, side, side). Mask 0 is for an unambiguous prompt; 1 to 3 are a point's alternatives, small to large."""
     quality: np.ndarray
     """(N, 4): the IoU that the model expects of each mask."""
+    tokens: np.ndarray
+    """(N, 5, channels): the decoder's last state, for the IoU and then for each mask."""
+    embeddings: np.ndarray
+    """(N, rows, columns, channels): the encoder's, over each window."""
     origins: np.ndarray
     """(N, 2): the windows' top left corners, in pixels."""
     strides: np.ndarray
@@ -63,7 +67,8 @@ class EncodedImage:
         """(rows, columns, channels), with some rows or columns to spare."""
         return self._levels[level][1][..., :EMBEDDING]
 
-    def at_points(self, points: np.ndarray, level: int = 0) -> MaskPredictions:
+    def at_points(self, points: np.ndarray, level: int | np.ndarray = 0) -> MaskPredictions:
+        """Predict masks for points, at one level or each at its own."""
         levels = np.full(len(points), level)
         return self._decode(self._decoder, np.array([WINDOW, WINDOW]), np.tile(points, 2), _POINT, levels)
 
@@ -71,17 +76,18 @@ class EncodedImage:
         """Predict masks for boxes that fit the small window. A mask may reach past its box."""
         return self._decode(self._decoder, np.array([WINDOW, WINDOW]), boxes, _BOX, np.zeros(len(boxes), int))
 
+    def at_large_boxes(self, boxes: Boxes) -> MaskPredictions:
+        """Predict masks for boxes of any size, in a wide window at the finest level that holds them."""
+        needed = np.maximum(sizes(boxes).max(1) / ((WIDE_WINDOW - 2) * CELL), 1)
+        levels = np.minimum(np.ceil(np.log2(needed)), LEVELS - 1).astype(int)
+        return self._decode(self._wide_decoder, self._wide, boxes, _BOX, levels)
+
     def in_boxes(self, boxes: Boxes, mask_sizes: Sequence[tuple[int, int]]) -> list[np.ndarray]:
-        """The mask of the object in each box, over that box. Large boxes get a wide window, and so a finer level."""
+        """The mask of the object in each box, over that box."""
         small, found = sizes(boxes).max(1) <= (WINDOW - 2) * CELL, dict[int, np.ndarray]()
-        for rows, decoder, window in (
-            (np.flatnonzero(small), self._decoder, np.array([WINDOW, WINDOW])),
-            (np.flatnonzero(~small), self._wide_decoder, self._wide),
-        ):
+        for rows, decode in ((np.flatnonzero(small), self.at_boxes), (np.flatnonzero(~small), self.at_large_boxes)):
             if len(rows):
-                needed = np.maximum(sizes(boxes[rows]).max(1) / ((WIDE_WINDOW - 2) * CELL), 1)
-                levels = np.minimum(np.ceil(np.log2(needed)), LEVELS - 1).astype(int)
-                predictions = self._decode(decoder, window, boxes[rows], _BOX, levels)
+                predictions = decode(boxes[rows])
                 for prompt, row in enumerate(rows.tolist()):
                     found[row] = predictions.mask(prompt, 0, boxes[row], mask_sizes[row])
         return [found[row] for row in sorted(found)]
@@ -97,8 +103,9 @@ class EncodedImage:
             windows.append(cells[y : y + window[1], x : x + window[0]])
             origins[index] = x * side, y * side
         corners = ((prompts.reshape(-1, 2, 2) - origins[:, None]) / scales[:, None, None]).astype(np.float32)
-        logits, quality = decoder(np.stack(windows), corners, np.tile(np.array(kinds, np.int32), (len(prompts), 1)))
-        return MaskPredictions(logits, quality, origins, STRIDE * scales)
+        stacked = np.stack(windows)
+        logits, quality, tokens = decoder(stacked, corners, np.tile(np.array(kinds, np.int32), (len(prompts), 1)))
+        return MaskPredictions(logits, quality, tokens, stacked[..., :EMBEDDING], origins, STRIDE * scales)
 
 
 class Segmenter:

@@ -68,8 +68,8 @@ class WindowDecoder(nn.Module):
         windows = torch.zeros(2, 12, 12, EMBEDDING + 4 * MIDDLE + 16 * FINE)
         return (windows, torch.zeros(2, 2, 2), torch.ones(2, 2, dtype=torch.int32)), [(0, 1, 2), (0,), (0,)]
 
-    def forward(self, windows: Tensor, points: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor]:
-        """Four masks for each prompt, as logits at stride 4, and the IoU that the model expects of each.
+    def forward(self, windows: Tensor, points: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Four masks for each prompt, as logits at stride 4, the IoU that the model expects of each, and their tokens.
 
         A prompt is two points in the window's pixels, of SAM's kinds: 1 on the object, 2 and 3 box corners, -1 none.
         """
@@ -90,7 +90,7 @@ class WindowDecoder(nn.Module):
         heads = decoder.output_hypernetworks_mlps
         filters = torch.stack([head(tokens[:, 0, 2 + index]) for index, head in enumerate(heads)], -1)
         logits = _unfold(_unfold((pixels @ filters).reshape(batch, rows, columns, -1)))
-        return logits.permute(0, 3, 1, 2), decoder.iou_prediction_head(tokens[:, 0, 1])
+        return logits.permute(0, 3, 1, 2), decoder.iou_prediction_head(tokens[:, 0, 1]), tokens[:, 0, 1:6]
 
 
 def _fold(grid: Tensor) -> Tensor:

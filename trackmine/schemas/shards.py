@@ -65,7 +65,8 @@ class FrameRecord(Record):
 
 class Keyframe(_WithPictures):
     time: float
-    labels: list[str]
+    labels: list[str] | None
+    """None where only the proposer saw the frame."""
     scores: Array
     boxes: Array
     proposals: int | None
@@ -104,6 +105,8 @@ class ShardResult(_WithPictures):
     frames: list[FrameRecord]
     keyframes: list[Keyframe]
     tracklets: Annotated[list[Tracklet], stored_as("tracklets", "pieces")]
+    ego: Array | None = None
+    """A small square mask of what is fixed to the camera. None unless the camera was under way."""
     pose_times: Array
     poses: Array
     """Of the stereo views, the overlap's included. Estimated ones hold within one scene of this shard."""

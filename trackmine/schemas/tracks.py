@@ -44,6 +44,8 @@ class Track:
     """(times, 4): how much evidence stands behind each edge of each box."""
     similarity: Annotated[Array, stored_as("similarity", "likeness")]
     """For each time, how much the box resembles a detection: a correlation, and 1 on a keyframe."""
+    outer_weight: float = 5.0
+    """How much more the outer of two edges counts where it is joined. The default is format version 1's."""
 
     @property
     def from_oracle(self) -> bool:

@@ -43,10 +43,11 @@ def oracle_detections(output: Detections, classes: list[str], view: View, least:
 
 
 def proposal_detections(
-    proposals: list[Proposal], output: Detections, classes: list[str], view: View
+    proposals: list[Proposal], output: Detections | None, classes: list[str], view: View
 ) -> list[Detection]:
     """Give each proposal the classes of the oracle's surest detection of the same box, however weak that is."""
     boxes, detections = np.array([each.box for each in proposals]).reshape(-1, 4), []
+    output = output or Detections(np.zeros((0, 4)), np.zeros((0, len(classes))), np.zeros(0), classes)
     support = (iou_matrix(boxes, output.boxes) > SAME_BOX_IOU) * output.objectness
     for each, row, descriptor in zip(proposals, support, describe_boxes(view, boxes), strict=True):
         votes = _likeliest(output.probabilities[row.argmax()], classes) if row.any() else {}

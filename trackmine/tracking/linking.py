@@ -11,7 +11,6 @@ from trackmine.geometry.boxes import iou, sizes
 from trackmine.schemas.tracks import Track
 
 MISS_PENALTY = 0.3  # of agreement for each second unseen, so that a track just seen wins a tie
-OUTER_EDGE = 5.0  # the weight of the outer of two edges, since occlusion and shadow only ever shrink a box
 OTHER_CLASS = 0.6  # multiplies the agreement of detections that the oracle gave no class in common
 MAX_HEIGHT_RATIO = 2.0
 
@@ -35,9 +34,9 @@ def join(first: Track, second: Track) -> Track:
         rows = np.searchsorted(times, track.times)
         boxes[index, rows], weights[index, rows], similarity[index, rows] = track.boxes, track.weights, track.similarity
     is_outer = (boxes - boxes[::-1]) * (-1, -1, 1, 1) > 0
-    merged = np.average(boxes, 0, weights * np.where(is_outer, OUTER_EDGE, 1))
+    merged = np.average(boxes, 0, weights * np.where(is_outer, first.outer_weight, 1))
     detections = tuple(sorted(first.detections + second.detections, key=lambda detection: detection.time))
-    return Track(detections, times, merged, weights.sum(0), similarity.max(0))
+    return Track(detections, times, merged, weights.sum(0), similarity.max(0), first.outer_weight)
 
 
 def flow_agreement(earlier: Track, later: Track) -> float:

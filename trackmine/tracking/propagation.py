@@ -9,16 +9,20 @@ from trackmine.geometry.boxes import Boxes, areas, centres, clip, points_in, siz
 from trackmine.geometry.flow import Flow, sample
 from trackmine.schemas.tracks import Detection, Track
 from trackmine.tracking.appearance import correlation, describe_boxes
+from trackmine.tracking.search import search
 from trackmine.tracking.views import Scene, View
 
 GRID = 10  # a box is followed by the flow at GRID × GRID points
 SEARCH_BELOW = 0.85  # a similarity below which other places near a proposal's box are tried
-LOST = 0.45  # a similarity at which flow is following something else
+GIVE_UP = 0.6  # and one from which it is no longer searched for
+LOST = 0.3  # a similarity at which flow is following something else
 MIN_IN_VIEW = 0.15  # of the box's area
 MIN_SIDE = 4.0  # pixels
-MEMORY = 0.3  # seconds in which the weight of a propagated box falls to 1/e
+# Seconds in which the weight of a propagated box falls to 1/e. The oracle's boxes gain from averaging; a mask's blur.
+MEMORY, MASK_MEMORY = 0.4, 0.15
 BORDER = 3.0  # pixels within which an edge is the image's and not the object's
 CUT_EDGE_WEIGHT = 0.02
+OUTER_WEIGHT = 5.0  # of the oracle's boxes, which occlusion only ever shrinks. A mask's box is tight as it is.
 
 _CELLS = np.dstack(np.meshgrid(*[(np.arange(GRID) + 0.5) / GRID] * 2)).reshape(-1, 2).astype(np.float32)
 
@@ -61,6 +65,7 @@ def _sweep(scene: Scene, seeds: _Seeds, step: int, seconds: float, paths: list[l
     """Go through the scene one way, adding (view, box, similarity) to the path of each detection still followed."""
     times = np.array([view.time for view in scene])
     boxes, alive, similarity = seeds.boxes.copy(), np.zeros(len(paths), bool), np.ones(len(paths))
+    velocity = np.zeros_like(boxes)
     for index in range(len(scene))[::step][:-1]:
         view, ahead = scene[index], scene[index + step]
         alive = (alive | (seeds.views == index)) & (np.abs(ahead.time - times[seeds.views]) <= seconds + 1e-6)
@@ -69,9 +74,15 @@ def _sweep(scene: Scene, seeds: _Seeds, step: int, seconds: float, paths: list[l
             continue
         moved = _follow(boxes[rows] * view.shrink, seeds.support[rows], flow) / view.shrink
         scores = correlation(seeds.descriptors[rows], describe_boxes(ahead, moved))
-        if (astray := seeds.has_mask[rows] & (scores < SEARCH_BELOW)).any():
-            guesses = _guesses(boxes[rows[astray]], moved[astray], flow, view)
-            moved[astray], scores[astray] = _most_similar(guesses, seeds.descriptors[rows[astray]], ahead)
+        if (astray := seeds.has_mask[rows] & (scores < SEARCH_BELOW) & (similarity[rows] > GIVE_UP)).any():
+            lost = rows[astray]
+            expected = np.stack([moved[astray], boxes[lost] + velocity[lost]], 1)
+            found = [
+                search(scene[seeds.views[row]], seeds.boxes[row], ahead, near)
+                for row, near in zip(lost, expected, strict=True)
+            ]
+            moved[astray], scores[astray] = _most_similar(np.hstack([expected, found]), seeds.descriptors[lost], ahead)
+        velocity[rows] = moved - boxes[rows]
         visible = clip(moved, *view.size)
         similarity[rows] = np.minimum(similarity[rows], scores)
         boxes[rows] = moved
@@ -109,23 +120,11 @@ def _follow(boxes: Boxes, support: np.ndarray, flow: Flow) -> Boxes:
     return np.hstack([centre - half, centre + half])
 
 
-def _guesses(boxes: Boxes, moved: Boxes, flow: Flow, view: View) -> Boxes:
-    """List other places for each box, as (boxes, guesses, 4).
-
-    Flow gives a thin post the motion of what is behind it, but the post moves with its foot.
-    """
-    feet = points_in(boxes * view.shrink, np.array([(0.5, 1.0)]))
-    foot_shift = sample(flow.vectors, feet - 0.5)[:, 0, :2] / view.shrink[:2]
-    shift = centres(moved) - centres(boxes)
-    along = (foot_shift - shift)[:, None] * np.array([0, 0.5, 1, 1.5])[:, None] * (1, 0)
-    nudges = sizes(boxes)[:, None] * np.array([(-0.3, 0), (-0.1, 0), (0, 0), (0.1, 0), (0.3, 0)])
-    return moved[:, None] + np.tile((along[:, :, None] + nudges[:, None]).reshape(len(boxes), -1, 2), 2)
-
-
 def _most_similar(guesses: Boxes, wanted: np.ndarray, view: View) -> tuple[Boxes, np.ndarray]:
     count, each, _ = guesses.shape
     scores = correlation(np.repeat(wanted, each, 0), describe_boxes(view, guesses.reshape(-1, 4))).reshape(count, each)
-    return guesses[np.arange(count), scores.argmax(1)], scores.max(1)
+    best = np.arange(count), scores.argmax(1)
+    return guesses[best], scores[best]
 
 
 def _support(detections: list[Detection]) -> np.ndarray:
@@ -145,8 +144,10 @@ def _support(detections: list[Detection]) -> np.ndarray:
 
 def _track(detection: Detection, path: np.ndarray, times: np.ndarray, size: tuple[int, int]) -> Track:
     times, boxes, similarity = times[path[:, 0].astype(int)], clip(path[:, 1:5], *size), path[:, 5]
-    weights = similarity * np.exp(-np.abs(times - detection.time) / MEMORY) / np.sqrt(1.005 - detection.score)
+    memory = MEMORY if detection.from_oracle else MASK_MEMORY
+    weights = similarity * np.exp(-np.abs(times - detection.time) / memory) / np.sqrt(1.005 - detection.score)
     # An edge that the image cut off says little once flow has moved it inwards.
     limits = np.array([0, 0, *size])
     uncovered = (np.abs(detection.box - limits) < BORDER) & (np.abs(boxes - limits) >= BORDER)
-    return Track((detection,), times, boxes, weights[:, None] * np.where(uncovered, CUT_EDGE_WEIGHT, 1), similarity)
+    weights = weights[:, None] * np.where(uncovered, CUT_EDGE_WEIGHT, 1)
+    return Track((detection,), times, boxes, weights, similarity, OUTER_WEIGHT if detection.from_oracle else 1.0)

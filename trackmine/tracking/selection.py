@@ -24,6 +24,8 @@ class Occupancy:
         self._boxes = np.zeros((0, len(times), 4))
         self._known = np.zeros(0, bool)
         self._classes: list[str] = []
+        self.was_full = False
+        """A track was refused only for `max_boxes`."""
 
     def take_known(self, track: Track) -> bool:
         """Take a track unless it lies within, or around, better known tracks of the same class."""
@@ -31,23 +33,27 @@ class Occupancy:
         shared = intersections(self._boxes[:, frames], boxes[frames])
         smaller = np.minimum(areas(self._boxes[:, frames]), areas(boxes[frames]))
         rivals = np.array(self._classes, str) == _main_class(track)
-        return self._take_unless((shared > INSIDE * smaller)[rivals], track, boxes)
+        return not _clashes((shared > INSIDE * smaller)[rivals]) and self._take(track, boxes)
 
     def take_unknown(self, track: Track) -> bool:
         """Take a track unless it is unconfirmed, a duplicate, a part of a known object, or one box too many."""
         boxes, frames = self._path(track)
         taken, own = areas(self._boxes[:, frames]), areas(boxes[frames])
-        if frames.sum() < min(MIN_FRAMES, len(frames)) or not self._has_room(frames):
+        if frames.sum() < min(MIN_FRAMES, len(frames)):
             return False
         shared = intersections(self._boxes[:, frames], boxes[frames])
         duplicate = shared > DUPLICATE_IOU * (taken + own - shared)
-        return self._take_unless(
-            duplicate | ((self._known[:, None] | (taken < PART_OF * own)) & (shared > INSIDE * own)), track, boxes
-        )
+        if _clashes(duplicate | ((self._known[:, None] | (taken < PART_OF * own)) & (shared > INSIDE * own))):
+            return False
+        has_room = self._has_room(frames)
+        self.was_full |= not has_room
+        return has_room and self._take(track, boxes)
 
     def _has_room(self, frames: np.ndarray) -> bool:
         """Check the load against `max_boxes`, both where the track is and over all of the shard's own frames."""
-        load, most = (areas(self._boxes) > 0).sum(0), self._settings.max_boxes
+        if (most := self._settings.max_boxes) is None:
+            return True
+        load = (areas(self._boxes) > 0).sum(0)
         return load[frames].mean() < most and load.sum() + frames.sum() <= most * self._owned
 
     def _path(self, track: Track) -> tuple[np.ndarray, np.ndarray]:
@@ -55,9 +61,7 @@ class Occupancy:
         frames = (self._times >= start) & (self._times <= end)
         return track.boxes_at(self._times) * frames[:, None], frames
 
-    def _take_unless(self, clashes: np.ndarray, track: Track, boxes: np.ndarray) -> bool:
-        if clashes.any(0).mean() > MAX_CLASHING:
-            return False
+    def _take(self, track: Track, boxes: np.ndarray) -> bool:
         self._boxes, self._known = np.concatenate([self._boxes, boxes[None]]), np.append(self._known, track.from_oracle)
         self._classes.append(_main_class(track))
         return True
@@ -68,6 +72,11 @@ def select_known(tracks: Sequence[Track], occupancy: Occupancy) -> list[Track]:
         return -sum(np.log(1.0025 - detection.score) for detection in track.detections)
 
     return [track for track in sorted(tracks, key=certainty, reverse=True) if occupancy.take_known(track)]
+
+
+def _clashes(overlaps: np.ndarray) -> bool:
+    """Tell from (taken tracks, frames) whether a track is ruled out in most of its frames."""
+    return bool(overlaps.any(0).mean() > MAX_CLASHING)
 
 
 def _main_class(track: Track) -> str:

@@ -1,6 +1,6 @@
 """The generic tracker: one scene's keyframes to its tracks, known and unknown."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +14,11 @@ from trackmine.schemas.tracks import Detection, Track
 from trackmine.tracking.background import within_reach
 from trackmine.tracking.detections import oracle_detections, proposal_detections
 from trackmine.tracking.labelling import Evidence
+from trackmine.tracking.leaving import extrapolate_exit
 from trackmine.tracking.linking import link
+from trackmine.tracking.objectness import Objectness
 from trackmine.tracking.occlusions import flow_rule, motion_rule
+from trackmine.tracking.pacing import Keyframes, Pace, bisect
 from trackmine.tracking.propagation import propagate
 from trackmine.tracking.proposals import Proposal, propose, segment_boxes
 from trackmine.tracking.selection import Occupancy, select_known
@@ -25,32 +28,70 @@ from trackmine.tracking.views import Scene, View
 class SceneTracker:
     """Tracks what the oracle knows first, so that the proposer need only be asked about the rest."""
 
-    def __init__(
-        self,
-        scene: Scene,
-        span: Span,
-        oracle_output: Mapping[float, Detections],
-        classes: list[str],
-        settings: MiningSettings,
-    ) -> None:
-        self._scene, self._oracle_output, self._classes, self._settings = scene, oracle_output, classes, settings
-        self._views = {view.time: view for view in scene}
-        self._keyframe_times = np.array(list(oracle_output))
-        self._occupancy = Occupancy(np.array(list(self._views)), sum(map(span.owns, self._views)), settings)
-        self._proposals: list[Detection] = []
-        detected = self._track(
-            [
-                detection
-                for time, found in oracle_output.items()
-                for detection in oracle_detections(found, classes, self._views[time], settings.min_detection or TRUSTED)
-            ]
-        )
-        self._known = select_known([track for track in detected if self._is_known(track)], self._occupancy)
-        self.doubtful = [track for track in detected if not self._is_known(track)]
+    def __init__(self, scene: Scene, span: Span, classes: list[str], settings: MiningSettings) -> None:
+        self._scene, self._classes, self._settings = scene, classes, settings
+        self._owned = [view for view in scene if span.owns(view.time)]
+        self._occupancy = Occupancy(np.array([view.time for view in scene]), len(self._owned), settings)
+        self._known: list[Track] = []
+        self.doubtful: list[Track] = []
         """What the oracle saw too little of in this scene. A neighbouring shard may have seen more."""
+        self.oracle_output: dict[float, Detections] = {}
+        self.proposal_counts: dict[float, int] = {}
+        self.limits_met: set[str] = set()
+        """The settings for whose sake objects were left out."""
 
-    def propose(self, view: View, encoded: EncodedImage) -> int:
-        """Segment the known objects on one keyframe and propose others. Give the number proposed."""
+    def track_known(self, keyframes: list[View], detect: Callable[[list[View]], list[Detections]], spare: int) -> None:
+        """Track the oracle's detections on the keyframes, and on up to `spare` more where they are needed."""
+
+        def look(views: list[View]) -> Keyframes:
+            self.oracle_output |= zip((view.time for view in views), detect(views), strict=True)
+            least = self._settings.min_detection or TRUSTED
+            found = [oracle_detections(self.oracle_output[view.time], self._classes, view, least) for view in views]
+            return self._propagate(views, found)
+
+        seen = bisect(
+            self._owned,
+            look(keyframes),
+            look,
+            Pace(spare, self._settings.oracle_seconds / 2, sure=0.995, min_doubt=0.8),
+        )
+        detected = self._link(seen)
+        known = [extrapolate_exit(track, self._scene, self._settings) for track in detected if self._is_known(track)]
+        self._known = select_known(known, self._occupancy)
+        self.doubtful = [track for track in detected if not self._is_known(track)]
+
+    def track_all(
+        self,
+        keyframes: list[View],
+        encode: Callable[[list[View]], Iterator[EncodedImage]],
+        objectness: Objectness,
+        spare: int,
+    ) -> list[Track]:
+        """Give the known tracks, and those of the proposals on the keyframes and on up to `spare` more."""
+
+        def look(views: list[View]) -> Keyframes:
+            found = [self._propose(view, each, objectness) for view, each in zip(views, encode(views), strict=True)]
+            return self._propagate(views, found)
+
+        seen = bisect(
+            self._owned,
+            look(keyframes),
+            look,
+            Pace(spare, self._settings.proposal_seconds / 4, sure=0.6, min_doubt=0.3),
+        )
+        self.proposal_counts = {time: len(tracks) for time, tracks in seen.items()}
+        scored = [(self._evidence(track).objectness, track) for track in self._link(seen)]
+        good = [
+            track
+            for score, track in sorted(scored, key=lambda pair: -pair[0])
+            if score >= self._settings.min_objectness
+        ]
+        unknown = [track for track in good if self._occupancy.take_unknown(track)]
+        self.limits_met |= {"max_boxes"} if self._occupancy.was_full else set()
+        return self._known + unknown
+
+    def _propose(self, view: View, encoded: EncodedImage, objectness: Objectness) -> list[Detection]:
+        """Segment the known objects on one keyframe, and propose others."""
         settings, time = self._settings, np.array([view.time])
         present = [
             row for row, track in enumerate(self._known) if _similarity(track, view.time) >= settings.min_likeness
@@ -59,30 +100,29 @@ class SceneTracker:
         known = [Proposal(box, mask, 1.0) for box, mask in zip(boxes, segment_boxes(encoded, boxes), strict=True)]
         for row, each in zip(present, known, strict=True):
             self._known[row] = _with_mask(self._known[row], view.time, each.mask)
-        found = propose(view, encoded, known, settings.prompts, settings.min_proposal)
-        detections = proposal_detections(found, self._oracle_output[view.time], self._classes, view)
-        kept = [each for each in detections if within_reach(view, each.position)][: settings.max_proposals]
-        self._proposals += kept
-        return len(kept)
+        found, cut_short = propose(view, encoded, known, objectness, settings)
+        detections = proposal_detections(found, self.oracle_output.get(view.time), self._classes, view)
+        near = [each for each in detections if within_reach(view, each.position)]
+        kept = near[: settings.max_proposals]
+        self.limits_met |= {
+            name for name, met in (("prompts", cut_short), ("max_proposals", len(kept) < len(near))) if met
+        }
+        return kept
 
-    def tracks(self) -> list[Track]:
-        scored = [
-            (Evidence.of(track, self._keyframe_times).objectness, track) for track in self._track(self._proposals)
-        ]
-        good = [
-            track
-            for score, track in sorted(scored, key=lambda pair: -pair[0])
-            if score >= self._settings.min_objectness
-        ]
-        return self._known + [track for track in good if self._occupancy.take_unknown(track)]
+    def _propagate(self, views: list[View], found: list[list[Detection]]) -> Keyframes:
+        tracks = propagate(self._scene, [each for own in found for each in own], self._settings.carry_seconds)
+        return {view.time: [track for track in tracks if track.first_seen == view.time] for view in views}
 
-    def _track(self, detections: list[Detection]) -> list[Track]:
+    def _link(self, seen: Keyframes) -> list[Track]:
         poses = {view.time: view.stereo.pose for view in self._scene if view.stereo and view.stereo.pose is not None}
-        followed = link(propagate(self._scene, detections, self._settings.carry_seconds), flow_rule(self._settings))
+        followed = link([track for tracks in seen.values() for track in tracks], flow_rule(self._settings))
         return link(followed, motion_rule(self._settings, poses))
 
+    def _evidence(self, track: Track) -> Evidence:
+        return Evidence.of(track, np.array(list(self.oracle_output)))
+
     def _is_known(self, track: Track) -> bool:
-        return Evidence.of(track, self._keyframe_times).label(self._settings) is not None
+        return self._evidence(track).label(self._settings) is not None
 
 
 def segmented(track: Track, views: Mapping[float, View]) -> Track:

@@ -9,6 +9,7 @@ from trackmine.schemas.settings.sources import SourceSettings
 
 TRUSTED = 0.95  # what the tracker asks of a detection and of a label, on the oracle's calibrated scale
 _ORACLES_OWN = Flag("SCORE", default=f"the oracle's own, such as {TRUSTED} for DETR")
+_NO_LIMIT = Flag("N", default="no limit")
 
 
 class TrackingSettings(Settings):
@@ -16,36 +17,43 @@ class TrackingSettings(Settings):
     """The weakest detection that may be part of a track."""
     min_label: Annotated[float | None, _ORACLES_OWN] = Field(None, gt=0, lt=1)
     """The confidence, over a whole track, that it needs to take a class."""
-    min_proposal: float = Field(0.5, gt=0, lt=1)
-    """The weakest proposal that may be part of a track."""
+    min_proposal: float = Field(0.33, gt=0, lt=1)
+    """The lowest objectness of a proposal that may be part of a track. A tiny one needs more."""
     min_objectness: float = Field(0.4, ge=0, lt=1)
     """The lowest score of an unknown track that is kept."""
-    min_link: Annotated[float, Flag("IOU")] = Field(0.35, gt=0, lt=1)
+    min_link: Annotated[float, Flag("IOU")] = Field(0.3, gt=0, lt=1)
     """The box IoU at which two detections, propagated to the same frames, are one object."""
     min_likeness: float = Field(0.7, gt=0, lt=1)
     """The appearance similarity, a correlation, at which a track is still propagated past its last detection."""
     carry_seconds: float = Field(1.0, gt=0, le=5)
     """How far flow propagates a detection, each way. It is also the overlap of shards."""
-    known_reach: Annotated[float, Flag("SECONDS")] = Field(0.32, ge=0)
+    known_reach: Annotated[float, Flag("SECONDS")] = Field(0.45, ge=0)
     """Seconds that a known track runs on past the oracle's first and last detection of it."""
-    occlusion_seconds: float = Field(1.5, ge=0, le=10)
+    occlusion_seconds: float = Field(2.5, ge=0, le=10)
     """The longest that an object may go unseen and remain one track."""
-    max_boxes: int = Field(39, ge=0)
+    max_boxes: Annotated[int | None, _NO_LIMIT] = Field(None, ge=0)
     """Unknown tracks are added, best first, up to so many boxes in the mean frame. Known tracks are never dropped."""
 
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
-        "working_pixels": 285_000,
-        "oracle_pixels": 470_000,
-        "oracle_seconds": 0.5,
-        "known_reach": 0.45,
-        "proposal_seconds": 1.9,
-        "prompts": 128,
+        "working_pixels": 240_000,
+        "oracle_pixels": 380_000,
+        "tracking_rate": 5.0,
+        "oracle_seconds": 0.9,
+        "known_reach": 0.7,
+        "proposal_seconds": 2.7,
         "crops": 1,
     },
-    "thorough": {"proposal_seconds": 0.4, "prompts": 512, "max_boxes": 60, "crops": 5},
+    "thorough": {
+        "oracle_seconds": 0.2,
+        "known_reach": 0.32,
+        "proposal_seconds": 0.4,
+        "min_proposal": 0.25,
+        "min_objectness": 0.3,
+        "crops": 5,
+    },
 }
 
 
@@ -68,13 +76,14 @@ class MiningSettings(SourceSettings, TrackingSettings):
     """The size of the oracle's input."""
     tracking_rate: Annotated[float, Flag("FPS")] = Field(10.0, gt=0, le=60)
     """Frames a second that flow and stereo see. Boxes on the frames between are interpolated."""
-    oracle_seconds: float = Field(0.2, gt=0, le=5)
-    """The time between the oracle's keyframes."""
+    oracle_seconds: float = Field(0.4, gt=0, le=5)
+    """The usual time between the oracle's keyframes. It is double where little happens, and half where much does."""
     proposal_seconds: float = Field(0.9, gt=0, le=30)
-    """The time between proposal keyframes while the view changes. It doubles for a still camera."""
-    prompts: int = Field(256, ge=0, le=2048)
-    """The points at which the proposer is asked for masks, on each of its keyframes."""
-    max_proposals: int = Field(100, ge=0, le=1000)
+    """The time between proposal keyframes while the view changes. It doubles for a still camera, and falls to a
+    quarter where objects move or deform fast."""
+    prompts: int = Field(1024, ge=0, le=2048)
+    """The most points at which the proposer is asked for masks on a keyframe. It stops once they find nothing new."""
+    max_proposals: Annotated[int | None, _NO_LIMIT] = Field(None, ge=0, le=1000)
     """The most masks kept from one keyframe."""
     crops: int = Field(3, ge=1, le=20)
     """The most crops stored for a track, spread over its life."""

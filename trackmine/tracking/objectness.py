@@ -1,0 +1,46 @@
+"""How likely a segment is a whole object: a logistic probe on what the segmenter has already computed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+from scipy.special import expit
+
+from trackmine.inference.weights import Weights
+from trackmine.tracking.segments import Segment
+
+PROBES = Path(__file__).with_name("objectness.safetensors")  # made by scripts/fit_objectness.py
+SHAPE_ONLY, CELLS = "shape", " cells"
+
+
+@dataclass(frozen=True)
+class Objectness:
+    weights: np.ndarray
+    """For the first so many of a segment's `inputs`."""
+    cell_weights: np.ndarray | None = None
+    """For one cell of the encoder's output."""
+
+    @classmethod
+    def of(cls, proposer: Weights) -> "Objectness":
+        """Get the probes that were fitted on this checkpoint's features, or else the one that reads only shapes."""
+        probes, key = load_file(PROBES), checkpoint_key(proposer)
+        return cls(probes[key], probes[key + CELLS]) if key in probes else cls(probes[SHAPE_ONLY])
+
+    def __call__(self, segments: Sequence[Segment]) -> np.ndarray:
+        return expit([inputs(each)[: len(self.weights)] @ self.weights for each in segments])
+
+    def of_cells(self, embedding: np.ndarray) -> np.ndarray:
+        """Rank the cells of (rows, columns, channels) by the chance of lying on an object, or else of being unusual."""
+        if self.cell_weights is None:
+            return np.linalg.norm(embedding - embedding.mean((0, 1)), axis=-1)
+        return embedding @ self.cell_weights
+
+
+def inputs(segment: Segment) -> np.ndarray:
+    return np.concatenate([[1], segment.shape, segment.features.ravel()])
+
+
+def checkpoint_key(proposer: Weights) -> str:
+    return proposer.fingerprint(("*.safetensors",))

@@ -1,0 +1,35 @@
+"""Prefers a whole to its parts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trackmine.geometry import masks
+from trackmine.geometry.boxes import areas, share_inside, sizes
+from trackmine.tracking.segments import Segment
+
+INSIDE = 0.8  # of a part's box and of its mask
+WHOLE_SHARE = 0.7  # of a part's score, that its whole needs in order to take its place
+SPECK = 0.03  # of a box's area. So small a thing may only lie on the other, and yields only to a better score.
+MIN_WHOLE = 0.5  # and the score that it needs in any case, or a house would take the place of its windows
+MIN_PART = 0.3  # of a box's area. A worse box around so large a part is a rough copy of it.
+
+
+def without_parts(segments: Sequence[Segment], scores: np.ndarray) -> np.ndarray:
+    """Tell which segments are neither a part of a likely whole, nor a rough outline around a likelier one."""
+    boxes, kept = np.array([each.box for each in segments]).reshape(-1, 4), np.ones(len(segments), bool)
+    area = areas(boxes)
+    nested = (share_inside(boxes[:, None], boxes[None]) > INSIDE) & (area[:, None] < area[None])
+    for part, whole in sorted(np.argwhere(nested).tolist(), key=lambda pair: -scores[pair].max()):
+        if kept[part] and kept[whole] and _share_on(segments[part], segments[whole]) > INSIDE:
+            share = WHOLE_SHARE if area[part] > SPECK * area[whole] else 1
+            if scores[whole] >= max(MIN_WHOLE, share * scores[part]):
+                kept[part] = False
+            elif scores[whole] < scores[part] and area[part] > MIN_PART * area[whole]:
+                kept[whole] = False
+    return kept
+
+
+def _share_on(part: Segment, whole: Segment) -> float:
+    zoom = np.tile(whole.mask.shape[::-1] / sizes(whole.box), 2)
+    return float(masks.values_under(whole.mask, (part.box - np.tile(whole.box[:2], 2)) * zoom, part.mask).mean())
