@@ -1,11 +1,14 @@
 """Mining's quality, speed and memory, beside its peers. docs/evaluation.md defines the measures.
 
-    python scripts/benchmark_mining.py DATA [quality] [speed] [presets] [cores] [length] [rates] [--work FOLDER]
+    python scripts/benchmark_mining.py DATA [PART...] [--work FOLDER] [--release CHECKOUT]
 
-With --work, runs and the peers' answers are kept there, and a later call measures only what is missing.
+The parts are quality, objectness, speed, stock, layouts, presets, cores, length and rates. `speed` runs a checkout of
+the last release beside this one. With --work, runs and the peers' answers are kept there, and a later call measures
+only what is missing.
 """
 
 import argparse
+import csv
 import json
 import shutil
 import sys
@@ -13,7 +16,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
 from fractions import Fraction
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import av
@@ -21,19 +24,23 @@ import cv2
 import numpy as np
 import peers
 from measuring import Cost, measure, mine
+from novel_sets import EDGES
+from sklearn.metrics import roc_auc_score
 
 import trackmine
 from trackmine.evaluation.track_labels import TrackedBoxes, read_track_labels
 from trackmine.evaluation.tracks import TrackScores, score_tracks
 from trackmine.files import Location
+from trackmine.geometry.boxes import iou
 
 RAW_FRAMES = 262
+SECONDS = 32  # of PETS and of the cones: four shards
 DRIVE = "2011_09_26_drive_0005"
 
 
 class Benchmark:
-    def __init__(self, data: Path, work: Path) -> None:
-        self.data, self.work, self.raw = data, work, data / "kitti-raw"
+    def __init__(self, data: Path, work: Path, release: Path | None) -> None:
+        self.data, self.work, self.raw, self.release = data, work, data / "kitti-raw", release
         self.drive = self.raw / "2011_09_26" / f"{DRIVE}_sync"
         self.left_cameras = sorted(self.raw.glob("*/*/image_02/data"))
         self.drive_labels = data / "kitti-raw-labels" / f"{DRIVE}.txt"
@@ -41,6 +48,38 @@ class Benchmark:
         self.unknown_labels = data / "ktc/tracks" / f"{DRIVE}.txt"
 
     def quality(self) -> None:
+        self._print_quality("default")
+
+    def objectness(self) -> None:
+        """Each model-labelled box takes the best score of the tracks that overlap it at IoU 0.4, or 0."""
+        self._raw("default")
+        run, scores = trackmine.open_run(self.work / "raw-default"), []
+        with (self.data / "kitti-raw-labels/judged.csv").open(newline="") as table:
+            judged = list(csv.DictReader(table))
+        for row in judged:
+            sql = "FROM observations JOIN tracks USING (track_id, sequence) WHERE sequence LIKE ? AND frame = ?"
+            found = run.query(sql, [f"%{row['sequence']}", int(row["frame"])])
+            overlaps = iou(np.column_stack([found[edge] for edge in EDGES]), np.array([row[e] for e in EDGES], float))
+            scores.append(found["score"].to_numpy()[overlaps >= 0.4].max(initial=0))
+        is_object, kept = np.array([row["label"] != "background" for row in judged]), np.array(scores) > 0
+        shares = f"{kept[is_object].mean():.0%} of objects and {kept[~is_object].mean():.0%} of background kept"
+        print(f"AUC {roc_auc_score(is_object, scores):.2f}, with {shares}")
+
+    def speed(self) -> None:
+        cones = self._first_images(self.data / "novel/cones/footage/lap", 5 * SECONDS)
+        pets = self._first_packets(self.data / "pets09/S2L1.mp4", 7 * SECONDS)
+        for name, footage, options in (("raw", self.raw, ()), ("pets", pets, ()), ("cones", cones, ("--fps", "5"))):
+            ours = self._mine(f"{name}-default", [footage], *options)
+            print(f"{name}: {ours}", flush=True)
+            if self.release:
+                theirs = self._mine(f"{name}-release", [footage], *options, checkout=self.release)
+                print(f"{name}, the release: {theirs}, {theirs.seconds / ours.seconds:.2f} times as long", flush=True)
+        tuned = self._peer("tuned", self.left_cameras)
+        print(f"raw, tuned peer: {_rate(tuned)}, {tuned.seconds / self._raw('default').seconds:.2f} times as long")
+        print(f"raw, fast: {_rate(self._raw('fast'))}")
+
+    def stock(self) -> None:
+        print(f"the stock oracle: {_rate(self._peer('stock', self.left_cameras))}")
         stock = self._answers("stock", self.left_cameras)[-154:], self._answers("stock", [self._tracking_frames])
         for name, found, folder, labels in zip(
             ("drive 0005", "tracking 0001"),
@@ -50,22 +89,13 @@ class Benchmark:
             strict=True,
         ):
             print(f"{name}, stock oracle: {_peer_scores(found, folder, labels)}")
-        self._print_quality("default")
+
+    def layouts(self) -> None:
         self._mine("one-shard", [self.drive], "--shard-seconds", "60")
         print(f"drive 0005 in one shard: {_line(self._score('one-shard', self.drive_labels))}")
         self._mine("folder", [self._plain_folder()])
         recall = self._score("folder", self.unknown_labels).unknown_recall
         print(f"drive 0005 as a plain folder: unknown recall {recall:.1f}")
-
-    def speed(self) -> None:
-        stock, tuned = (self._peer(kind, self.left_cameras) for kind in ("stock", "tuned"))
-        for name, cost in (
-            ("stock oracle", stock),
-            ("tuned oracle, ByteTrack", tuned),
-            ("trackmine", self._raw("default")),
-        ):
-            print(f"{name}: {_rate(cost)}, {stock.seconds / cost.seconds:.1f} times the stock oracle")
-        print(f"trackmine --help: {measure([sys.executable, '-m', 'trackmine', '--help']).seconds:.2f} s")
 
     def presets(self) -> None:
         for preset in ("fast", "default", "thorough"):
@@ -108,15 +138,30 @@ class Benchmark:
     def _raw(self, preset: str) -> Cost:
         return self._mine(f"raw-{preset}", [self.raw], "--preset", preset)
 
-    def _mine(self, name: str, inputs: list[Path], *options: str, cores: int | None = None) -> Cost:
+    def _mine(
+        self, name: str, inputs: list[Path], *options: str, cores: int | None = None, checkout: Path | None = None
+    ) -> Cost:
         def afresh() -> Cost:
             shutil.rmtree(self.work / name, ignore_errors=True)
-            return mine(inputs, self.work / name, *options, cores=cores)
+            return mine(inputs, self.work / name, *options, cores=cores, checkout=checkout)
 
-        self._once(
-            "warm", lambda: mine([next(self.left_cameras[0].iterdir())], self.work / "warm")
-        )  # converts the models
+        warm, image = "warm-release" if checkout else "warm", next(self.left_cameras[0].iterdir())
+        self._once(warm, lambda: mine([image], self.work / warm, checkout=checkout))  # converts the models
         return self._once(name, afresh)
+
+    def _first_images(self, folder: Path, count: int) -> Path:
+        (copy := self.work / folder.name).mkdir(exist_ok=True)
+        for file in sorted(folder.iterdir())[:count]:
+            shutil.copyfile(file, copy / file.name)
+        return copy
+
+    def _first_packets(self, video: Path, count: int) -> Path:
+        with av.open(str(video)) as source, av.open(str(self.work / video.name), "w") as copy:
+            stream = copy.add_stream_from_template(source.streams.video[0])
+            for packet in islice(source.demux(video=0), count):
+                packet.stream = stream
+                copy.mux(packet)
+        return self.work / video.name
 
     def _peer(self, kind: str, folders: list[Path]) -> Cost:
         name = f"{kind}-{folders[-1].name}"
@@ -183,17 +228,18 @@ def _rate(cost: Cost) -> str:
 
 
 def main() -> None:
-    parts = ["quality", "speed", "presets", "cores", "length", "rates"]
+    parts = ["quality", "objectness", "speed", "stock", "layouts", "presets", "cores", "length", "rates"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", choices=[[], *parts], metavar="PART")
     parser.add_argument("--work", type=Path)
+    parser.add_argument("--release", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         (work := arguments.work or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for part in arguments.parts or parts:
             print(f"\n== {part}", flush=True)
-            getattr(Benchmark(arguments.data, work), part)()
+            getattr(Benchmark(arguments.data.resolve(), work.resolve(), arguments.release), part)()
 
 
 if __name__ == "__main__":

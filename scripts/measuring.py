@@ -18,11 +18,14 @@ class Cost:
     gigabytes: float
 
 
-def measure(command: Sequence[str | Path], cores: int | None = None) -> Cost:
-    """`cores` confines it to so many of this process's own."""
+def measure(command: Sequence[str | Path], cores: int | None = None, checkout: Path | None = None) -> Cost:
+    """`cores` confines it to so many of this process's own. `checkout` is another version of trackmine to import."""
     confine = cores and (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores]))
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, preexec_fn=confine or None)
+    environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
+    process = psutil.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, env=environment, preexec_fn=confine or None
+    )
     while True:
         with suppress(psutil.Error):
             peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
@@ -32,5 +35,7 @@ def measure(command: Sequence[str | Path], cores: int | None = None) -> Cost:
             return Cost(time.perf_counter() - started, peak / 1e9)
 
 
-def mine(inputs: Sequence[Path], out: Path, *options: str, cores: int | None = None) -> Cost:
-    return measure([sys.executable, "-m", "trackmine", "mine", *inputs, "--out", out, *options], cores)
+def mine(
+    inputs: Sequence[Path], out: Path, *options: str, cores: int | None = None, checkout: Path | None = None
+) -> Cost:
+    return measure([sys.executable, "-P", "-m", "trackmine", "mine", *inputs, "--out", out, *options], cores, checkout)

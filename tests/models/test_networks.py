@@ -11,7 +11,8 @@ import trackmine
 from tests.models import toy_graphs
 from trackmine.errors import TrackmineError
 from trackmine.inference import conversion, on_openvino
-from trackmine.inference.engine import Engine, Network, expect_sizes
+from trackmine.inference.calibration import has_int8
+from trackmine.inference.engine import Engine, Int8, Network, expect_sizes
 from trackmine.inference.weights import TRANSFORMERS_FILES, fetch_weights
 
 SCALE = np.arange(64, dtype=np.float32)
@@ -126,3 +127,19 @@ def test_a_batch_that_does_not_fit_the_gpu_is_halved_until_it_does(model, monkey
     monkeypatch.setattr(toy_graphs.SmallGpu, "room", 0)
     with pytest.raises(TrackmineError, match="GPU cpu:0 is out of memory"):
         scales(network)
+
+
+@pytest.mark.skipif(not has_int8(), reason="no int8")
+def test_int8_keeps_the_small_channels_beside_a_large_one(model, street, cache):
+    (ours,), (exact,) = (
+        load(model, "Outliers", engine, int8=Int8("MatMul"))(street[230][None]) for engine in (Engine(int8=True), FP32)
+    )
+    assert len(list(cache.glob("*int8*.xml"))) == 1
+    assert 0 < np.linalg.norm(ours - exact) / np.linalg.norm(exact) < 0.04
+
+
+@pytest.mark.skipif(not has_int8(), reason="no int8")
+def test_a_network_that_int8_would_spoil_runs_without_it(model, street, caplog):
+    networks = [load(model, "Chaotic", Engine(int8=int8), int8=Int8("MatMul")) for int8 in (True, True, False)]
+    assert np.array_equal(networks[0](street[230][None])[0], networks[2](street[230][None])[0])
+    assert caplog.text.count("does not hold up in int8") == 1

@@ -34,3 +34,28 @@ class SmallGpu(Scale):
         if len(rows) > self.room:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
         return super().forward(rows)
+
+
+class Outliers(torch.nn.Module):
+    """Two linear layers on an image's pixels. One channel between them is a hundred times as large as the others."""
+
+    def __init__(self, weights):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.second = (
+            torch.nn.Linear(3, 128).requires_grad_(False),
+            torch.nn.Linear(128, 64).requires_grad_(False),
+        )
+        self.first.weight[0] *= 100
+        self.second.weight[:, 0] /= 100
+
+    def example(self):
+        return (torch.zeros(2, 80, 64, 3, dtype=torch.uint8),), [(0, 1, 2)]
+
+    def forward(self, images):
+        return (self.second(self.first(images[:, ::8, ::8].float() / 255)),)
+
+
+class Chaotic(Outliers):
+    def forward(self, images):
+        return (torch.sin(1e4 * super().forward(images)[0]),)

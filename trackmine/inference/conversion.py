@@ -69,22 +69,24 @@ def converted(graph: str, weights: Weights, reads: Sequence[str] = ("*",)) -> tu
 
 
 def quantised(source: Path, record: Conversion, int8: Int8) -> Path:
-    """Give the .xml file of a converted network's int8 version."""
+    """Give the .xml file of a converted network's int8 version, or its own if that fails on this machine."""
     facts = [int8.layers, *_sources("trackmine.inference.quantisation"), *_sources("trackmine.inference.calibration")]
     path = source.with_stem(f"{source.stem}-int8-{hashlib.sha1(repr(facts).encode()).hexdigest()[:8]}")
-    if _verified(path):
-        return path
-    with writing_to(path.parent), FileLock(path.with_suffix(".lock")):
-        if not _verified(path):
-            import openvino
+    if not (made := _verified(path)):
+        with writing_to(path.parent), FileLock(path.with_suffix(".lock")):
+            made = _verified(path) or _quantise(source, record, int8, path)
+    return source if made.failure else path
 
-            from trackmine.inference.quantisation import quantise
 
-            _log.info("Quantising %s for this machine, once", source.stem.partition("-")[0])
-            model = openvino.Core().read_model(source)
-            quantise(model, int8.layers, int8.samples())
-            _store(model, record, path)
-    return path
+def _quantise(source: Path, record: Conversion, int8: Int8, path: Path) -> Conversion:
+    from trackmine.inference.quantisation import checked_int8
+
+    name = source.stem.partition("-")[0]
+    _log.info("Quantising %s for this machine, once", name)
+    if (model := checked_int8(source, int8.layers, list(int8.samples()))) is None:
+        _log.info("%s does not hold up in int8 on this CPU, so it runs without, which is slower", name)
+        return _store(None, Conversion(failure="it does not hold up in int8"), path)
+    return _store(model, record, path)
 
 
 @cache

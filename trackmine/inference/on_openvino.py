@@ -57,6 +57,11 @@ def has_bf16() -> bool:
     return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
+def cpu_options(precision: str, threads: int) -> dict[str, str | int]:
+    # Pinned, every worker would take the same core.
+    return {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+
+
 class OpenVinoNetwork:
     """`shapes` are those of the conversion, with None for an axis of any length."""
 
@@ -64,11 +69,7 @@ class OpenVinoNetwork:
         import openvino
 
         self._core, self._path, self._shapes = openvino.Core(), path, shapes
-        self._options = {
-            "INFERENCE_PRECISION_HINT": "bf16" if reduced_precision and has_bf16() else "f32",
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_CPU_PINNING": False,  # or every worker would take the same core
-        }
+        self._options = cpu_options("bf16" if reduced_precision and has_bf16() else "f32", threads)
         self._first: Shapes | None = None
         self._compiled: dict[bool, _Compiled] = {}
 

@@ -4,16 +4,19 @@ Each input channel has a range of its own, which is folded into the weights. So 
 costs the others little precision, and nothing needs to be clipped.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import openvino
 from openvino import opset13 as ops
 
+from trackmine.inference.on_openvino import Arrays, cpu_options, has_bf16
+
 EQUALISATION = 0.5  # 0 gives every channel the widest one's range, and 1 gives each its own
 HEADROOM = 1.25  # for activations beyond those of the calibration
 MIN_WEIGHTS = 4096  # of a layer: a smaller one gains nothing
+MAX_ERROR = 0.3  # of an output's norm. The default models stay under half of it.
 _CHANNELS = (1, -1, 1, 1)
 
 
@@ -28,7 +31,28 @@ class _Statistics:
     """False for an input that follows from the image's size alone, and is folded when the model is compiled."""
 
 
-def quantise(model: openvino.Model, layers: str, samples: Iterable[tuple[np.ndarray, ...]]) -> None:
+def checked_int8(source: Path, layers: str, samples: list[Arrays]) -> openvino.Model | None:
+    """Read a model and quantise it. None if this CPU's kernels refuse the result, or give other outputs with it."""
+    model = openvino.Core().read_model(source)
+    expected = _outputs(model, samples[0], "f32")
+    _quantise(model, layers, samples)
+    try:
+        outputs = _outputs(model, samples[0], "bf16" if has_bf16() else "f32")
+    except RuntimeError:
+        return None
+    errors = [
+        np.linalg.norm(ours - exact) / np.linalg.norm(exact) for ours, exact in zip(outputs, expected, strict=True)
+    ]
+    return model if np.max(errors) < MAX_ERROR else None
+
+
+def _outputs(model: openvino.Model, inputs: Arrays, precision: str) -> Arrays:
+    sized = model.clone()
+    sized.reshape({index: list(each.shape) for index, each in enumerate(inputs)})
+    return openvino.Core().compile_model(sized, "CPU", cpu_options(precision, 1))(list(inputs)).to_tuple()
+
+
+def _quantise(model: openvino.Model, layers: str, samples: list[Arrays]) -> None:
     """Replace the model's `layers`, which are `Convolution` or `MatMul`, with int8 ones."""
     nodes = [node for node in model.get_ordered_ops() if node.get_type_name() == layers and _has_weights(node)]
     for node, seen in zip(nodes, _calibrate(model, nodes, samples), strict=True):
@@ -53,17 +77,14 @@ def _has_weights(node: openvino.Node) -> bool:
     return _constant(node).size >= MIN_WEIGHTS and bool(is_linear or node.get_type_name() == "Convolution")
 
 
-def _calibrate(
-    model: openvino.Model, nodes: list[openvino.Node], samples: Iterable[tuple[np.ndarray, ...]]
-) -> list[_Statistics]:
+def _calibrate(model: openvino.Model, nodes: list[openvino.Node], samples: list[Arrays]) -> list[_Statistics]:
     outputs = []
     for node in nodes:
         rank = node.get_input_partial_shape(0).rank.get_length()
         others = [0, 2, 3] if node.get_type_name() == "Convolution" else list(range(rank - 1))
         outputs += [each(node.input_value(0), others) for each in (ops.reduce_min, ops.reduce_max, ops.reduce_mean)]
     probe = openvino.Model(outputs, model.get_parameters()).clone()
-    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
-    run = openvino.Core().compile_model(probe, "CPU", options)
+    run = openvino.Core().compile_model(probe, "CPU", cpu_options("f32", 1))
     seen = [np.stack(each) for each in zip(*(run(list(inputs)).to_tuple() for inputs in samples), strict=True)]
     return [
         _Statistics(low.min(0), high.max(0), mean.mean(0), bool(np.ptp(mean, 0).any()))

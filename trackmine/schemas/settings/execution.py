@@ -11,7 +11,7 @@ class EngineSettings(Settings):
     device: Annotated[str, Flag("DEVICE")] = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """Where models run: auto, cpu, cuda or cuda:N. auto takes CUDA when present."""
     precision: Literal["auto", "fp32"] = "auto"
-    """auto is bf16 on a CPU that has it, fp16 on a GPU, and otherwise fp32."""
+    """auto is bf16 on a CPU that has it, fp16 on a GPU, and otherwise fp32. Mining on x86 also uses int8."""
 
 
 class WorkerSettings(EngineSettings):
