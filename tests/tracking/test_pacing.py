@@ -17,7 +17,7 @@ def keyframes(appears, spare=8, score=0.999):
             for view in views
         }
 
-    return list(bisect(SCENE, look(SCENE[::8]), look, Pace(spare, finest=0.2, sure=0.99, min_doubt=0.3)))
+    return list(bisect(SCENE, look(SCENE[::8]), look, Pace(spare, finest=0.2, sure=0.99, min_doubt=0.1)))
 
 
 def test_footage_that_flow_explains_gets_no_further_keyframe():

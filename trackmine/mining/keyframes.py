@@ -45,7 +45,7 @@ def choose_keyframes(
     However short a scene is, both models see it once. But flicker is given no more keyframes than one scene as long.
     Periods are by the recording's own clock, so that each picture of a time-lapse or a slide show is seen.
     """
-    period = 2 * settings.oracle_seconds / slowdown
+    period = min(2 * settings.oracle_seconds / slowdown, settings.shard_seconds)  # or some shards would have none
     on_grid = _first_of_each_period([view for scene in scenes for view in scene], period)
     chosen = []
     for are_brief, group in groupby(scenes, lambda scene: _is_brief(scene, settings)):

@@ -26,7 +26,7 @@ class Pace:
     sure: float
     """The score from which a detection that flow does not explain raises doubt."""
     min_doubt: float
-    """Such objects × seconds, in a gap that is worth another keyframe."""
+    """Such objects × seconds², in a gap that is worth another keyframe."""
 
 
 def bisect(views: list[View], seen: Keyframes, look: Callable[[list[View]], Keyframes], pace: Pace) -> Keyframes:
@@ -47,7 +47,10 @@ def bisect(views: list[View], seen: Keyframes, look: Callable[[list[View]], Keyf
 
 
 def _doubts(seen: Keyframes, first: float, last: float, sure: float) -> dict[tuple[float, float], float]:
-    """Weigh each gap by its length and by the objects that its two ends disagree on."""
+    """Weigh each gap by the objects that its two ends disagree on, and by its length twice.
+
+    A longer gap has more frames, and each of them strays further.
+    """
     times = sorted(seen)
     rates = {
         (start, end): _unexplained(seen[start], seen[end], end, sure)
@@ -60,7 +63,7 @@ def _doubts(seen: Keyframes, first: float, last: float, sure: float) -> dict[tup
         (first - (times[0] - first) / 2, times[0]): inner[0],
         (times[-1], last + (last - times[-1]) / 2): inner[-1],
     }
-    return {(start, end): rate * (end - start) for (start, end), rate in rates.items()}
+    return {(start, end): rate * (end - start) ** 2 for (start, end), rate in rates.items()}
 
 
 def _unexplained(tracks: list[Track], others: list[Track], time: float, sure: float) -> float:

@@ -53,7 +53,7 @@ class SceneTracker:
             self._owned,
             look(keyframes),
             look,
-            Pace(spare, self._settings.oracle_seconds / 2, sure=0.995, min_doubt=0.8),
+            Pace(spare, self._settings.oracle_seconds / 2, sure=0.99, min_doubt=0.5),
         )
         detected = self._link(seen)
         known = [extrapolate_exit(track, self._scene, self._settings) for track in detected if self._is_known(track)]
@@ -77,7 +77,7 @@ class SceneTracker:
             self._owned,
             look(keyframes),
             look,
-            Pace(spare, self._settings.proposal_seconds / 4, sure=0.6, min_doubt=0.3),
+            Pace(spare, self._settings.proposal_seconds / 4, sure=0.6, min_doubt=0.13),
         )
         self.proposal_counts = {time: len(tracks) for time, tracks in seen.items()}
         scored = [(self._evidence(track).objectness, track) for track in self._link(seen)]
