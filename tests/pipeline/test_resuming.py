@@ -131,7 +131,12 @@ def test_large_fast_and_masked_video_gives_the_same_bicycle_in_its_own_pixels(re
     left_half[:, :200] = 255
     cv2.imwrite(str(tmp_path / "mask.png"), left_half)
     run = trackmine.mine(
-        large, tmp_path / "run", ignore_mask=tmp_path / "mask.png", working_pixels=320 * 136, **CHEAP
+        large,
+        tmp_path / "run",
+        ignore_mask=tmp_path / "mask.png",
+        working_pixels=320 * 136,
+        oracle_seconds=0.1,
+        **CHEAP,
     ).run
     sql = """SELECT count(*) AS n, median(x1) AS x, median(y2) AS y
         FROM observations JOIN tracks USING (track_id) WHERE label = 'bicycle'"""

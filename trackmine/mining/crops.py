@@ -1,6 +1,7 @@
 """The crops and thumbnails that a run keeps, so that it can be looked at without its video."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -16,6 +17,8 @@ CROP_SIDE, CROP_QUALITY = 128, 90
 CONTEXT_SIDE, CONTEXT_QUALITY = 160, 80
 THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 640, 65
 CROP_MARGIN = 0.05  # of a box's size, on each side
+# A far view is a blur that neither a person nor a model can name, so it needs this length or share of the longest.
+CLEAR_LENGTH, CLEAR_SHARE = 48, 0.7
 CROP_SPACING = 1.0  # seconds of a track for each crop
 
 
@@ -23,6 +26,8 @@ def choose_crops(track: Track, keyframes: list[View], settings: MiningSettings) 
     """Choose the keyframe and box that show the track best, in each of a few stretches of its life."""
     seen = {detection.time for detection in track.detections}  # where its box was measured, and so is tight
     views = [view for view in keyframes if view.time in seen]
+    lengths = sizes(track.boxes_at(np.array([view.time for view in views]))).max(1)
+    views = list(compress(views, lengths >= min(CLEAR_LENGTH, CLEAR_SHARE * lengths.max())))
     times = np.array([view.time for view in views])
     boxes = track.boxes_at(times)
     whole = (np.abs(boxes - (0, 0, *views[0].size)) >= BORDER).all(1)

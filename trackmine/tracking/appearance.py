@@ -47,6 +47,13 @@ def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.vecdot(first, second) / np.sqrt((np.vecdot(first, first) + floor) * (np.vecdot(second, second) + floor))
 
 
+def pattern_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Correlate as above, less each descriptor's mean colour. Under a colour cast, any two patches agree on that."""
+    valid = ~np.isnan(first + second)
+    count = np.maximum(valid.sum(1, keepdims=True), 1)
+    return correlation(*(each - np.where(valid, each, 0).sum(1, keepdims=True) / count for each in (first, second)))
+
+
 def appearance_similarity(earlier: Track, later: Track) -> float:
     """Correlate two tracks across a gap: the best of a few pairs, since those next to it show the occluder too."""
     pairs = [

@@ -8,13 +8,14 @@ import numpy as np
 from trackmine.geometry.boxes import Boxes, areas, centres, clip, points_in, sizes
 from trackmine.geometry.flow import Flow, sample
 from trackmine.schemas.tracks import Detection, Track
-from trackmine.tracking.appearance import correlation, describe_boxes
+from trackmine.tracking.appearance import correlation, describe_boxes, pattern_correlation
 from trackmine.tracking.search import search
 from trackmine.tracking.views import Scene, View
 
 GRID = 10  # a box is followed by the flow at GRID × GRID points
 SEARCH_BELOW = 0.85  # a similarity below which other places near a proposal's box are tried
 GIVE_UP = 0.6  # and one from which it is no longer searched for
+PATTERN_SLACK = 0.2  # by which a proposal's similarity may exceed that of its pattern alone
 LOST = 0.3  # a similarity at which flow is following something else
 MIN_IN_VIEW = 0.15  # of the box's area
 MIN_SIDE = 4.0  # pixels
@@ -82,6 +83,9 @@ def _sweep(scene: Scene, seeds: _Seeds, step: int, seconds: float, paths: list[l
                 for row, near in zip(lost, expected, strict=True)
             ]
             moved[astray], scores[astray] = _most_similar(np.hstack([expected, found]), seeds.descriptors[lost], ahead)
+        if (masked := seeds.has_mask[rows]).any():
+            pattern = pattern_correlation(seeds.descriptors[rows[masked]], describe_boxes(ahead, moved[masked]))
+            scores[masked] = np.minimum(scores[masked], pattern + PATTERN_SLACK)
         velocity[rows] = moved - boxes[rows]
         visible = clip(moved, *view.size)
         similarity[rows] = np.minimum(similarity[rows], scores)
