@@ -98,3 +98,12 @@ def test_the_oracle_corrects_a_tracker_and_drops_one_that_it_misses_twice_or_has
     assert ensemble.boxes.tolist() == [box(12).tolist()]
     ensemble.correct(box(12)[None], np.array([0.8]), trusted=0.995)
     assert not ensemble.instances
+
+
+def test_a_tracker_whose_seed_has_left_the_top_share_is_dropped_unless_it_is_seeded_again():
+    ensemble = ensemble_on(scene(10, 30), 10, 30, refine=False)
+    ensemble.learn(scene(10, 30), SHAPES, NONE)
+    kept = ensemble.instances[1]
+    ensemble.keep_seeded(box(31)[None], np.array([0.999]), threshold=0.995)
+    assert [instance is kept for instance in ensemble.instances] == [True]
+    assert ensemble.mean.count == 1 and ensemble.mean.model == pytest.approx(kept.model, abs=0.01)

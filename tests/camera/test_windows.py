@@ -7,12 +7,13 @@ from scipy.optimize import approx_fprime
 from sklearn.mixture import GaussianMixture
 
 from tests.recordings import panning
-from trackmine.detectors.camera.linear.camera import propagate
 from trackmine.detectors.camera.linear.detector import voted
 from trackmine.detectors.camera.linear.fisher import fisher_vectors
 from trackmine.detectors.camera.linear.refinement import CAPACITY, WindowSample, fit_refinement, moved_by, offsets_to
 from trackmine.detectors.camera.linear.threshold import rerank
-from trackmine.detectors.camera.linear.windows import CellMap, feature_length
+from trackmine.detectors.camera.linear.windows import CellMap, feature_length, without_ring
+from trackmine.detectors.camera.median_flow import propagate
+from trackmine.geometry.boxes import iou
 
 
 def noise(*shape, seed=0):
@@ -86,3 +87,17 @@ def test_boxes_that_agree_are_averaged_by_score_and_others_have_no_say():
 def test_reranking_lifts_a_detection_that_looks_like_the_seeds_over_one_that_does_not():
     like, unlike = rerank(np.array([[2.0, 0.1], [0, 1]]), np.array([0.6, 0.8]), np.array([[1.0, 0], [3, 0.2]]))
     assert like > unlike
+
+
+def test_sliding_normalised_windows_score_as_those_that_are_cut_out_and_find_the_whole_object():
+    random = np.random.default_rng(0)
+    grid = cv2.GaussianBlur(random.normal(0, 0.3, (30, 40, 8)).astype(np.float32), (0, 0), 1.5)
+    grid[8:20, 10:16, 0] += 0.4
+    grid[12:16, 12:14, 0] += 1  # a part that stands out
+    cells, whole = CellMap(grid, 2.0), np.array([[10.0, 8, 16, 20]])
+    [model] = without_ring(cells.describe(whole))
+    assert np.linalg.norm(model[:-1]) == pytest.approx(2, abs=1e-3)
+    boxes, scores = cells.peaks(model, [(6.0, 12.0), (3.0, 6.0)], 5)
+    assert scores == pytest.approx(cells.describe(boxes) @ model, rel=0.1)
+    assert iou(boxes[0], whole[0]) > 0.6
+    assert iou(CellMap(grid).peaks(model, [(6.0, 12.0), (3.0, 6.0)], 1)[0][0], whole[0]) < 0.3

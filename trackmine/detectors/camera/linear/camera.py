@@ -64,7 +64,7 @@ class LinearCamera:
         if not (len(seeds) or self.ensemble.instances or reviews):
             return
         if not self.features.fitted:
-            self.features.fit(resized, seeds)
+            self.features.fit(resized, seeds, by_window=not self.settings.refine)
         cells, ignored = self.features.cells(resized), self.bystanders[:, :4]
         for seed, score in zip(seeds, scores, strict=True):
             self.seeds[0] += self.ensemble.enrol(cells, seed, score, np.vstack([seeds, ignored]), random)
@@ -141,6 +141,8 @@ class LinearCamera:
         if self.settings.refine:
             self.ensemble.correct(boxes, scores, self._trusted)
             self.bystanders = np.column_stack([boxes, scores])[confident]
+        else:
+            self.ensemble.keep_seeded(boxes[is_seed], scores[is_seed], self.past.threshold(self.settings.seed_share))
         return boxes[is_seed], scores[is_seed]
 
     def _redetect(self, cells: CellMap, proposals: Boxes, random: np.random.Generator) -> None:

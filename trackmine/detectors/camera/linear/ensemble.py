@@ -107,6 +107,17 @@ class Ensemble:
                 instance.confidence = max(instance.confidence, float(scores[column]))
         self.instances = [each for each in self.instances if each.doubts < MAX_DOUBTS and each.confidence >= trusted]
 
+    def keep_seeded(self, seeds: Boxes, scores: np.ndarray, threshold: float) -> None:
+        """Drop the trackers whose seeds are no longer in the oracle's top share, and take them out of the mean.
+
+        The paper takes that share of a whole video. A stream's first seeds are only the best of a few.
+        """
+        for instance in self.instances:
+            instance.confidence = scores[iou(instance.box, seeds) > MATCH].max(initial=instance.confidence)
+            if instance.confidence < threshold:  # its average also holds its first model, which the mean never had
+                self.mean = self.mean.excluding(instance.average.model, instance.average.count - 1)
+        self.instances = [instance for instance in self.instances if instance.confidence >= threshold]
+
     def _samples(self, cells: CellMap, own: Boxes, negatives: Boxes) -> Samples:
         """A tracker that no oracle corrects must not see around its window, or it learns the place and stays there."""
         features = cells.describe(np.vstack([own, negatives]))

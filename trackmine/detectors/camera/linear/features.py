@@ -18,6 +18,7 @@ CELL = 8  # pixels of the resized frame
 CHANNELS = 64
 NETWORK_CHANNELS = (24, 40)  # the share of each layer
 MAX_ENLARGEMENT = 2.0
+WINDOW_LENGTH = 2.0  # about that of a window that is not normalised, so that the same learning rates suit both
 
 
 @dataclass
@@ -38,13 +39,18 @@ class Features:
         )
         return resized, np.tile(cells / size, 2)
 
-    def fit(self, resized: np.ndarray, seeds: Boxes) -> None:
-        """Half of the attention goes to the seeds, which are a small part of a frame."""
+    def fit(self, resized: np.ndarray, seeds: Boxes, by_window: bool) -> None:
+        """Half of the attention goes to the seeds, which are a small part of a frame.
+
+        With `by_window`, windows will be normalised.
+        """
         on_seeds = np.zeros((resized.shape[0] // CELL, resized.shape[1] // CELL))
         for left, top, right, bottom in seeds.clip(0, np.tile(on_seeds.shape[::-1], 2) - 1).astype(int):
             on_seeds[top : bottom + 1, left : right + 1] = 1
         attention = (on_seeds / on_seeds.sum() + 1 / on_seeds.size) / 2
         self.fitted = {} if self.trunk else fit_vocabulary(resized, attention)
+        if by_window:
+            self.fitted["window_length"] = np.array([WINDOW_LENGTH])
         widths = NETWORK_CHANNELS if self.trunk else (CHANNELS,)
         for index, (layer, channels) in enumerate(zip(self._layers(resized), widths, strict=True)):
             pooled = cv2.resize(attention, layer.shape[1::-1], interpolation=cv2.INTER_AREA)
@@ -54,7 +60,8 @@ class Features:
         fine, *coarse = (
             whiten(layer, self.fitted[f"whitening{index}"]) for index, layer in enumerate(self._layers(resized))
         )
-        return CellMap(unit(np.concatenate([fine, *(cv2.resize(layer, fine.shape[1::-1]) for layer in coarse)], 2)))
+        cells = unit(np.concatenate([fine, *(cv2.resize(layer, fine.shape[1::-1]) for layer in coarse)], 2))
+        return CellMap(cells, self.fitted["window_length"].item() if "window_length" in self.fitted else None)
 
     def _layers(self, resized: np.ndarray) -> list[np.ndarray]:
         return self.trunk(resized) if self.trunk else [fisher_cells(resized, self.fitted)]

@@ -1,7 +1,7 @@
 """Fisher vectors of dense SIFT and colour, one for each cell.
 
-The power and L2 normalisations are applied to each cell and not to each window. That approximation makes a window's
-vector a sum over its cells, so that windows can slide.
+The power normalisation is applied to each cell and not to each window. That approximation makes a window's vector a
+sum over its cells, so that windows can slide.
 """
 
 import warnings
@@ -42,7 +42,7 @@ def dense_descriptors(image: np.ndarray) -> np.ndarray:
 
 
 def fit_vocabulary(image: np.ndarray, attention: np.ndarray) -> Tensors:
-    """A PCA and a mixture of Gaussians. `attention` is each cell's random of being sampled."""
+    """A PCA and a mixture of Gaussians. `attention` is each cell's probability of being sampled."""
     from sklearn.mixture import GaussianMixture
 
     probabilities = np.kron(attention, np.full((2, 2), 0.25)).ravel()

@@ -41,6 +41,10 @@ class RunningMean:
         count = self.count + len(models)
         return RunningMean(self.model + np.sum(np.array(models, np.float64) - self.model, 0) / count, count)
 
+    def excluding(self, model: np.ndarray, times: int) -> "RunningMean":
+        count = self.count - times
+        return RunningMean(self.model + (self.model - model) * times / count if count else 0 * self.model, count)
+
 
 def gradient(model: np.ndarray, samples: Samples, anchor: np.ndarray, pull: float | np.ndarray) -> np.ndarray:
     """Of the logistic loss summed over the samples (3), plus `pull` / 2 times the squared distance to `anchor` (5).

@@ -2,9 +2,10 @@
 
 A window's feature is the mean cell of each part of a grid laid over it, then a constant for the bias. It is linear
 in the cells, so a linear model scores every window of a shape with two matrix products, and no window is cut out.
+Normalising by window only divides that score by the window's norm, which is the same for every model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import cv2
@@ -37,6 +38,10 @@ def feature_length(channels: int) -> int:
 class CellMap:
     cells: np.ndarray
     """(rows, columns, channels), centred, so that what lies outside the frame counts as average."""
+    length: float | None = None
+    """The L2 norm to which each window is brought. Without it a small window, which averages few cells, has the
+    longest feature, and so outscores the whole object."""
+    _norms: dict[Shape, np.ndarray] = field(default_factory=dict)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -58,7 +63,10 @@ class CellMap:
         )
         sums = np.diff(np.diff(corners, axis=1), axis=2).reshape(len(boxes), ROWS * COLUMNS * self.cells.shape[2])
         part_areas = extent.prod(1, keepdims=True) / ((ROWS - 2) * (COLUMNS - 2))
-        return np.hstack([sums / part_areas.astype(np.float32), np.ones((len(boxes), 1), np.float32)])
+        features = np.hstack([sums / part_areas.astype(np.float32), np.ones((len(boxes), 1), np.float32)])
+        if self.length:
+            features[:, :-1] *= self.length / (np.linalg.norm(without_ring(features)[:, :-1], axis=1)[:, None] + 1e-6)
+        return features
 
     def peaks(self, model: np.ndarray, shapes: list[Shape], count: int) -> tuple[Boxes, np.ndarray]:
         """The best `count` windows that outscore their neighbours of the same shape, best first, with their scores."""
@@ -70,12 +78,24 @@ class CellMap:
         for wide, tall in shapes:
             (lefts, pooling), tops = _slide(wide, width, False), _slide(tall, height, True)[0]
             grid = bands[tall] @ pooling.T
+            if self.length:
+                grid *= self.length / self._window_norms(wide, tall)
             rows, columns = np.nonzero(grid >= cv2.dilate(grid, None))
             found.append(np.stack([lefts[columns], tops[rows], lefts[columns] + wide, tops[rows] + tall], 1))
             scores.append(grid[rows, columns])
         score = np.concatenate(scores)
         best = np.argsort(-score)[:count]
         return np.concatenate(found)[best], score[best] + model[-1]
+
+    def _window_norms(self, wide: float, tall: float) -> np.ndarray:
+        """Those of all windows of a shape. It is approximate: each part's is interpolated from parts on whole cells."""
+        if (wide, tall) not in self._norms:
+            kernels = _averaging(wide / (COLUMNS - 2)), _averaging(tall / (ROWS - 2))
+            parts = cv2.sepFilter2D(self.cells, -1, *kernels, borderType=cv2.BORDER_CONSTANT)
+            squares = np.einsum("yxc,yxc->yx", parts, parts)
+            across, down = _part_centres(wide, self.size[0], False), _part_centres(tall, self.size[1], True)
+            self._norms[wide, tall] = np.sqrt(down @ squares @ across.T) + 1e-6
+        return self._norms[wide, tall]
 
 
 def without_ring(features: np.ndarray) -> np.ndarray:
@@ -103,6 +123,21 @@ def _slide(side: float, length: int, vertical: bool) -> tuple[np.ndarray, np.nda
     starts = np.arange(-side * STEP, max(length - side * (1 - STEP), 0), max(side * STEP, MIN_STEP))
     covered = (starts[:, None, None] + edges[:, None] - np.arange(length)).clip(0, 1)
     return starts, (np.diff(covered, axis=1) / (edges[1] - edges[0])).reshape(len(starts), -1).astype(np.float32)
+
+
+def _averaging(side: float) -> np.ndarray:
+    """The kernel that averages over `side` cells, and over at least one."""
+    side = max(side, 1)
+    reach = np.ceil(side / 2 - 0.5)
+    return ((side / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1))).clip(0, 1) / side).astype(np.float32)
+
+
+@lru_cache(maxsize=128)
+def _part_centres(side: float, length: int, vertical: bool) -> np.ndarray:
+    """The (windows, length) matrix that sums, for each window along an axis, the values at its inner parts' centres."""
+    edges = side * (ROW_EDGES if vertical else COLUMN_EDGES)[1:-1]
+    centres = (_slide(side, length, vertical)[0][:, None] + (edges[1:] + edges[:-1]) / 2 - 0.5).clip(0, length - 1)
+    return (1 - np.abs(centres[..., None] - np.arange(length))).clip(0).sum(1).astype(np.float32)
 
 
 def count_shapes(boxes: Boxes) -> np.ndarray:
