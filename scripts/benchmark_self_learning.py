@@ -38,7 +38,10 @@ from trackmine.sources.read import read_sequence
 
 OLS1, PETS, PETS_LEARNT = "caviar/OneLeaveShop1front.mpg", "pets09/S2L1.mp4", 398
 PAPER = {"refine": False, "margin": 0}
-LINEAR = {"paper": {"I-EIT": PAPER | {"joint": False}, "EIT": PAPER}, "refined": {"EIT, refined": {}}}
+LINEAR = {
+    "paper": {"I-EIT": PAPER | {"joint": False}, "EIT": PAPER},
+    "refined": {"I-EIT, refined": {"joint": False}, "EIT, refined": {}},
+}
 METHODS = ("default", "fisher-paper", "network-paper", "fisher-refined", "network-refined")
 ENGINE = Engine(threads=usable_threads())
 
@@ -140,7 +143,7 @@ def measure(arguments, label, learnt, last_frame, scored, truth, ious=(0.5,)):
     def report(name, start, found):
         for iou in ious:
             results[name, iou].append(score := average_precision(found, truth, label, iou))
-            print(f"  {name:30} start {start}, IoU {iou}: {score}", flush=True)
+            print(f"  {name:32} start {start}, IoU {iou}: {score}", flush=True)
 
     oracles = [oracle_finds(arguments.work, scored, label, *frame) for frame in test_frames()]
     report("oracle", "-", oracles)

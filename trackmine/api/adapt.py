@@ -2,6 +2,8 @@
 
 import logging
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from collections.abc import Sequence as Several
@@ -142,13 +144,16 @@ def _finish(
 
 def _publish(files: dict[str, bytes], writer: SoleWriter) -> None:
     """Write a compact detector's files, and last its ONNX."""
-    from trackmine.detectors.compact.onnx_export import export_onnx
-
     writer.add(files)
     _log.info("The model is saved. Writing %s", ONNX_FILE)
     with tempfile.TemporaryDirectory() as scratch:
         ModelFolder(Location.of(scratch)).add(files)
-        export_onnx(Path(scratch))
+        # Apart, since the exporter makes its process print a page of leaks when it ends.
+        command = [sys.executable, "-P", "-m", "trackmine.detectors.compact.onnx_export", scratch]
+        export = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if export.returncode:
+            cause = export.stderr.partition("nanobind:")[0].strip().rpartition("\n")[2] or f"status {export.returncode}"
+            raise TrackmineError(f"writing {ONNX_FILE} failed ({cause}); the same command tries again")
         writer.add({ONNX_FILE: Path(scratch, ONNX_FILE).read_bytes()})
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import warnings
 from pathlib import Path
 
@@ -34,3 +35,7 @@ def export_onnx(folder: Path) -> None:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     program.save(folder / ONNX_FILE, external_data=False)
+
+
+if __name__ == "__main__":
+    export_onnx(Path(sys.argv[1]))
