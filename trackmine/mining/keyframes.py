@@ -15,6 +15,7 @@ FULL_RATE_FLOW = 0.02  # of the image's width a second, in mean flow: from here 
 STILL_RATE = 0.5
 SPARE = 1.5  # further keyframes for each first one, at most
 MIN_SPARE = 2  # keyframes, so that an object in a short scene can be confirmed
+MAX_CHEAPER = 2
 PROPOSER_COST = 2.0  # of a pixel, against the oracle's
 
 
@@ -32,9 +33,10 @@ class SceneKeyframes:
         """Choose the proposer's first keyframes among the oracle's, and give it the time that the oracle left over."""
         if self.flicker is not None:
             return self.flicker, 0
+        first, pixels = _proposal_keyframes(self.scene, detected, span, settings), math.prod(self.scene[0].size)
         left = max(0, len(self.oracle) + self.spare / SPARE - len(detected))
-        cost = PROPOSER_COST * math.prod(self.scene[0].size) / settings.oracle_pixels
-        return _proposal_keyframes(self.scene, detected, span, settings), int(left / cost)
+        cheaper = min(max(settings.working_pixels // pixels - 1, 0), MAX_CHEAPER)  # small frames buy more keyframes
+        return first, int(left * settings.oracle_pixels / (PROPOSER_COST * pixels)) + cheaper * len(first)
 
 
 def choose_keyframes(
