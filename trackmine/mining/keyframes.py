@@ -13,7 +13,7 @@ from trackmine.tracking.views import Scene, View
 
 FULL_RATE_FLOW = 0.02  # of the image's width a second, in mean flow: from here on the view changes at the full rate
 STILL_RATE = 0.5
-SPARE = 1.5  # further keyframes for each first one, at most
+SPARE = 1.2  # further keyframes for each first one, at most
 MIN_SPARE = 2  # keyframes, so that an object in a short scene can be confirmed
 MAX_CHEAPER = 2
 PROPOSER_COST = 2.0  # of a pixel, against the oracle's

@@ -53,7 +53,7 @@ class SceneTracker:
             self._owned,
             look(keyframes),
             look,
-            Pace(spare, self._settings.oracle_seconds / 2, sure=0.99, min_doubt=0.5),
+            Pace(spare, self._settings.oracle_seconds / 2, sure=0.995, min_doubt=0.6),
         )
         detected = self._link(seen)
         known = [extrapolate_exit(track, self._scene, self._settings) for track in detected if self._is_known(track)]

@@ -78,7 +78,7 @@ class MiningSettings(SourceSettings, TrackingSettings):
     """Frames a second that flow and stereo see. Boxes on the frames between are interpolated."""
     oracle_seconds: float = Field(0.4, gt=0, le=5)
     """The usual time between the oracle's keyframes. It is double where little happens, and half where much does."""
-    proposal_seconds: float = Field(0.9, gt=0, le=30)
+    proposal_seconds: float = Field(1.0, gt=0, le=30)
     """The time between proposal keyframes while the view changes. It doubles for a still camera, and falls to a
     quarter where objects move or deform fast."""
     prompts: int = Field(1024, ge=0, le=2048)
