@@ -5,7 +5,6 @@ The child decodes one frame ahead, while the parent works on the last.
 
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ import cv2
 import numpy as np
 
 from trackmine.files import Location
+from trackmine.prefetch import prefetched
 from trackmine.schemas.recordings import Problem
 from trackmine.sources.prober import probe, probing_apart
 from trackmine.sources.source import Frame, Size, Unusable
@@ -26,15 +26,7 @@ Reading = Callable[[], Iterable[Frame | Problem]]
 class _Reader:
     """The child's side."""
 
-    current: "_Reader"
-
-    def __init__(self, items: Iterator[Frame | Problem]) -> None:
-        self._fetch = partial(ThreadPoolExecutor(1).submit, next, items, None)
-        self._ahead: Future[Frame | Problem | None] = self._fetch()
-
-    def take(self) -> Frame | Problem | None:
-        item, self._ahead = self._ahead.result(), self._fetch()
-        return item
+    items: Iterator[Frame | Problem]
 
 
 @contextmanager
@@ -70,11 +62,11 @@ def frames_apart(reading: Reading, uri: str, problems: list[Problem], repeatable
 
 def _begin(_: Location, reading: Reading, skipped: int, is_careful: bool) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork inherits the parent's handler
-    _Reader.current = _Reader(_decoded(reading, skipped, is_careful))
+    _Reader.items = prefetched(_decoded(reading, skipped, is_careful))
 
 
 def _take(_: Location) -> Frame | Problem | None:
-    return _Reader.current.take()
+    return next(_Reader.items, None)
 
 
 def _decoded(reading: Reading, skipped: int, is_careful: bool) -> Iterator[Frame | Problem]:

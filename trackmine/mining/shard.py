@@ -19,6 +19,7 @@ from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.mining.stopwatch import Stopwatch
 from trackmine.models.embedder import Embedder
 from trackmine.models.proposer import EncodedImage, Segmenter
+from trackmine.prefetch import prefetched
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import Crop, FrameRecord, Keyframe, MiningJob, Shard, ShardReport, ShardResult, Tracklet
@@ -145,10 +146,13 @@ class ShardMiner:
         return found
 
     def _encode(self, keyframes: list[View]) -> Iterator[EncodedImage]:
-        for views in _batches(keyframes, self._worker.segmenter.batch):
-            with self._stopwatch.stage("proposals"):  # which lasts while the caller prompts these
-                yield from self._worker.segmenter([view.image for view in views])
-            self._report_keyframes(len(views))
+        """Encode each batch while the caller prompts the one before, which puts an idle core to use."""
+        segmenter = self._worker.segmenter
+        batches = (segmenter([view.image for view in views]) for views in _batches(keyframes, segmenter.batch))
+        with self._stopwatch.stage("proposals"):  # which lasts while the caller prompts
+            for encoded in prefetched(batches):
+                yield from encoded
+                self._report_keyframes(len(encoded))
 
     def _report_keyframes(self, count: int) -> None:
         self._model_calls += count

@@ -1,7 +1,7 @@
 """Class-agnostic masks for points and boxes, from SAM 2."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -112,7 +112,8 @@ class Segmenter:
     def __init__(self, weights: Weights, engine: Engine) -> None:
         if not str(weights.read_json("config.json").get("model_type")).startswith("sam2"):
             raise TrackmineError(f"the model {weights.version.id} cannot be the proposer, which must be a SAM 2 model")
-        self._encoder = Network("models.proposer_graph:CellEncoder", weights, engine, int8=Int8("MatMul", _tiles))
+        one_core = replace(engine, spare_cores=None)  # mining runs the encoder beside the decoder instead
+        self._encoder = Network("models.proposer_graph:CellEncoder", weights, one_core, int8=Int8("MatMul", _tiles))
         self._decoder = Network("models.proposer_graph:WindowDecoder", weights, engine, BATCH)
         self._wide_decoder = Network("models.proposer_graph:WindowDecoder", weights, engine)
         self.batch = self._encoder.batch

@@ -68,6 +68,7 @@ class _Client:
     def __init__(self, device: str, settings: WorkerSettings) -> None:
         self.device, self._settings = device, settings
         self._stream: Any = None
+        self._turn = threading.Lock()  # a worker's threads share the stream
 
     def open(self, graph: str, weights: Weights, batch: int) -> tuple[int, Callable[[Arrays], Arrays]]:
         ask = partial(self._ask, (graph, weights, batch))
@@ -82,13 +83,14 @@ class _Client:
     def _ask(self, graph: Graph, inputs: Arrays | None) -> Any:
         """Run a network. With no inputs, load it and give its batch."""
         for _ in range(ATTEMPTS):
-            self._stream = self._stream or self._connect()
-            try:
-                _send((graph, inputs), self._stream)
-                answer = pickle.load(self._stream)
-            except (EOFError, OSError, pickle.UnpicklingError):
-                self.close()
-                continue
+            with self._turn:
+                self._stream = self._stream or self._connect()
+                try:
+                    _send((graph, inputs), self._stream)
+                    answer = pickle.load(self._stream)
+                except (EOFError, OSError, pickle.UnpicklingError):
+                    self.close()
+                    continue
             if isinstance(answer, Exception):
                 raise answer
             return answer
