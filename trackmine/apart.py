@@ -4,6 +4,7 @@ A decoder that crashes there costs one call. And faiss and torch each bring an O
 process that loads both on macOS, so where faiss is loaded, whatever may import torch runs there.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -17,6 +18,7 @@ from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from trackmine.errors import TrackmineError
+from trackmine.garbage import collector_paused
 
 _Result = TypeVar("_Result")
 
@@ -65,7 +67,7 @@ class ChildProcess:
             from loky.backend.process import LokyProcess
 
             process = LokyProcess(target=_serve, args=(theirs,), daemon=True)
-        with theirs, _starting_a_child():
+        with theirs, _starting_a_child(), collector_paused():
             process.start()
         return ours, process
 
@@ -98,6 +100,9 @@ def _call_named(function: str, *arguments: Any) -> Any:
 
 
 def _serve(parent: Connection, inherited: Connection | None = None) -> None:
+    # A fork must not collect its parent's garbage: a compiled network would wait for threads that the fork lacks.
+    gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes this
     if inherited:
         inherited.close()

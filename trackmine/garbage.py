@@ -1,4 +1,4 @@
-"""Keeps the garbage collector out of large imports, of whose time it would take a fifth."""
+"""Keeps the garbage collector out of a fork, and out of large imports, of whose time it would take a fifth."""
 
 import gc
 from collections.abc import Iterator

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from trackmine.apart import ChildDied, ChildProcess
+from trackmine.garbage import collector_paused
 
 SCRIPT = """
 import multiprocessing
@@ -34,3 +36,18 @@ def test_a_child_runs_neither_the_callers_script_nor_a_module_in_the_working_fol
     (folder / "random.py").write_text("raise SystemExit('a file of the user was imported')")
     done = subprocess.run([sys.executable, tmp_path / "script.py"], cwd=folder, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("started 3\n", "")
+
+
+def test_a_fork_leaves_its_parents_garbage_alone(tmp_path):
+    class Cycle:
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    with collector_paused(), closing(ChildProcess(may_fork=True)) as child:
+        cycle = Cycle()
+        cycle.itself = cycle
+        del cycle
+        child.call(gc.collect)
+        assert child.call(gc.isenabled)
+    gc.collect()
+    assert [file.name for file in tmp_path.iterdir()] == [str(os.getpid())]
