@@ -47,6 +47,12 @@ def test_an_object_that_fills_most_of_a_larger_frame_is_found(compact):
     assert iou_matrix(box, found.boxes[found.labels == CRATE]).max() > 0.5
 
 
+def test_reduced_precision_moves_no_box_in_the_far_corner_of_a_frame(compact):
+    image = scene(BOXES + 900, (1400, 1400))
+    usual, exact = (trackmine.load_detector(compact, enlarge=3, precision=each)(image) for each in ("auto", "fp32"))
+    assert len(exact) and usual.boxes[0] == pytest.approx(exact.boxes[0], abs=1)
+
+
 def test_onnxruntime_gives_the_same_boxes_at_another_size_and_batch(compact):
     session = onnxruntime.InferenceSession(compact / "compact.onnx")
     described = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}

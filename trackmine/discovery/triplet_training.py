@@ -55,7 +55,7 @@ def train_triplet_model(
     if is_trained(backbone):
         raise TrackmineError(f"{settings.backbone} is itself a trained embedding; give an image backbone or a detector")
 
-    embedder = Embedder(backbone, Engine.choose(settings, usable_threads()))
+    embedder = Embedder(backbone, Engine.choose(settings, usable_threads()), for_training=True)
     crops, features, classes = crop_boxes(images, boxes, settings.views, settings.seed), [], []
     while batch := list(islice(crops, _CROPS_AT_ONCE)):
         features.append(embedder([crop for crop, _ in batch]))

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -89,7 +89,7 @@ class EmbeddingWorker:
 
     def __init__(self, job: EmbeddingJob, engine: Engine) -> None:
         self._model = model = job.models["embedder"]
-        self._embedder = Embedder(fetch_weights(model.id, model.revision), replace(engine, int8=True))  # as in mining
+        self._embedder = Embedder(fetch_weights(model.id, model.revision), engine)
 
     def __call__(self, task: tuple[Drafts, CropPart], progress: Callable[[float], None]) -> None:
         drafts, part = task

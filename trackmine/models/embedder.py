@@ -1,6 +1,7 @@
 """Crops and patches as vectors in which like objects lie close."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -18,9 +19,13 @@ _PATCHES = 720
 
 
 class Embedder:
-    """A backbone's pooled output, a detector's last layer, or a triplet network: whichever `weights` holds."""
+    """A backbone's pooled output, a detector's last layer, or a triplet network: whichever `weights` holds.
 
-    def __init__(self, weights: Weights, engine: Engine) -> None:
+    DINOv2 runs in int8 in every command, so that a query's vector is made as the stored ones were. `for_training`
+    leaves it as it runs under a triplet network's head.
+    """
+
+    def __init__(self, weights: Weights, engine: Engine, for_training: bool = False) -> None:
         self._head = None
         if is_trained(weights):
             trained = TripletModel.read(weights)
@@ -31,7 +36,7 @@ class Embedder:
         else:
             self._side, graph = CROP_SIDE, "models.embedder_graphs:PooledBackbone"
         is_measured = weights.read_json(CONFIG_FILE).get("model_type") == "dinov2" and self._head is None
-        int8 = Int8("MatMul", _sample_crops) if is_measured else None
+        engine, int8 = replace(engine, int8=is_measured and not for_training), Int8("MatMul", _sample_crops)
         self._network = Network(graph, weights, engine, batch=_BATCH, reads=TRANSFORMERS_FILES, int8=int8)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:

@@ -105,7 +105,8 @@ def _distinct(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     iou = shared / (areas[:, :, None] + areas[:, None] - shared)
     ruled_out = ((iou > _DUPLICATE_IOU) | (shared > _PART * areas[:, None])).float().triu(1).amax(1)
     votes = (iou > _VOTE_IOU) * (scores[:, None] + 1e-3) ** 2
-    return (votes / votes.sum(2, keepdim=True)) @ boxes, scores * (1 - ruled_out)
+    # A matrix product would run in bf16, and take all before it along. That rounds a coordinate by up to 4 pixels.
+    return (votes[..., None] * second).sum(2) / votes.sum(2, keepdim=True), scores * (1 - ruled_out)
 
 
 def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
