@@ -52,6 +52,11 @@ def test_both_models_see_each_picture_of_a_slow_slide_show():
     assert list(map(len, shown(photographs(10), 5, slowdown=5))) == [10, 10, 10]
 
 
+@pytest.mark.parametrize(("frames", "expected"), [(20, [0, 0.8, 1.6]), (24, [0, 0.8, 1.6, 2.3])])
+def test_the_oracle_sees_the_end_of_a_scene_that_its_other_keyframes_do_not_reach(frames, expected):
+    assert shown(photographs(1) * frames, 10)[1] == expected
+
+
 def test_a_single_spliced_frame_is_still_seen(street):
     pictures = [cv2.resize(street[frame], (320, 136)) for frame in (40, 41, 42, 200, 100, 101, 102)]
     assert all(0.3 in times for times in shown(pictures, 10))

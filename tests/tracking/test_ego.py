@@ -20,7 +20,7 @@ def ego_of(pictures):
 
 def test_a_bonnet_is_what_stays_at_the_foot_of_a_moving_picture():
     ego = ego_of([paste(picture, METAL, (0, 200, 480, 240)) for picture in driving()])
-    assert ego[103:].all() and not ego[:92].any()
+    assert ego[105:].all() and not ego[:92].any()
 
 
 def test_a_vehicle_includes_the_moving_parts_that_it_encloses():

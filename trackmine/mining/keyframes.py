@@ -60,6 +60,7 @@ def choose_keyframes(
                 chosen.append(SceneKeyframes(scene, owned, 0, [view for view in owned if view.time in due]))
             else:
                 owned = owned or _lone_keyframe(scene, on_grid, span)
+                owned += _closing_keyframe(scene, owned or views, span, min(period / 2, settings.carry_seconds))
                 chosen.append(SceneKeyframes(scene, owned, max(round(SPARE * len(owned)), MIN_SPARE)))
     return chosen
 
@@ -78,6 +79,12 @@ def _lone_keyframe(scene: Scene, on_grid: set[float], span: Span) -> list[View]:
     """Take the middle of a scene so short that no period starts in it, if the span owns that."""
     middle = scene[len(scene) // 2]
     return [middle] if span.owns(middle.time) and not any(view.time in on_grid for view in scene[1:]) else []
+
+
+def _closing_keyframe(scene: Scene, keyframes: list[View], span: Span, reach: float) -> list[View]:
+    """Take the last view of a scene that goes on beyond the reach of its keyframes, or known tracks would end early."""
+    last = scene[-1]
+    return [last] if span.owns(last.time) and keyframes and last.time - keyframes[-1].time > reach else []
 
 
 def _proposal_keyframes(scene: Scene, keyframes: list[View], span: Span, settings: MiningSettings) -> list[View]:

@@ -12,6 +12,7 @@ INSIDE = 0.8  # of a part's box and of its mask
 WHOLE_SHARE = 0.7  # of a part's score, that its whole needs in order to take its place
 SPECK = 0.03  # of a box's area. So small a thing may only lie on the other, and yields only to a better score.
 MIN_WHOLE = 0.5  # and the score that it needs in any case, or a house would take the place of its windows
+OPENING = 0.7  # of a whole's hollow, that its opening fills
 MIN_PART = 0.3  # of a box's area. A worse box around so large a part is a rough copy of it.
 
 
@@ -31,5 +32,8 @@ def without_parts(segments: Sequence[Segment], scores: np.ndarray) -> np.ndarray
 
 
 def _share_on(part: Segment, whole: Segment) -> float:
-    zoom = np.tile(whole.mask.shape[::-1] / sizes(whole.box), 2)
-    return float(masks.values_under(whole.mask, (part.box - np.tile(whole.box[:2], 2)) * zoom, part.mask).mean())
+    """A hollow whole's opening counts as on it. What is only seen through the opening is smaller, and does not."""
+    zoom, hull = np.tile(whole.mask.shape[::-1] / sizes(whole.box), 2), masks.convex_hull(whole.mask)
+    fills_it = areas(part.box) * part.mask.mean() > OPENING * areas(whole.box) * (hull & ~whole.mask).mean()
+    outline = hull if fills_it else whole.mask
+    return float(masks.values_under(outline, (part.box - np.tile(whole.box[:2], 2)) * zoom, part.mask).mean())
