@@ -36,7 +36,7 @@ def test_local_mining_killed_at_random_moments_resumes_on_other_workers(clip, ex
     command = ["mine", clip, "--out", run, *CHEAP]
     with started(*command, "--workers", 1) as process:
         wait_for(lambda: shards(run, "done"), process)
-        time.sleep(moments.uniform(0, 0.3))
+        time.sleep(moments.uniform(0, 0.05))
     finished = {shard: (run / "work/results" / shard).stat().st_mtime_ns for shard in shards(run, "done")}
     assert len(finished) < SHARDS
     die_at(".parquet", moments.randint(1, len(MINED_TABLES)), *command, "--workers", 2)

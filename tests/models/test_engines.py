@@ -1,5 +1,8 @@
 """Each way of running a network agrees with the others, and with `transformers` itself."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -114,3 +117,22 @@ def test_the_window_decoder_gives_what_sams_own_decoder_gives(street):
 def test_a_class_that_the_oracle_lacks_cannot_be_hidden():
     with pytest.raises(TrackmineError, match="no class 'cars'; the nearest are car"):
         Oracle(fetch_weights(SETTINGS.oracle), FP32, MiningSettings(hide_class=("cars",)))
+
+
+def test_ctrl_c_is_still_caught_after_networks_are_dropped_in_the_order_of_their_making():
+    script = f"""
+import gc, signal, numpy as np
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import fetch_weights
+from trackmine.models.embedder import Embedder
+embedders = [Embedder(fetch_weights({SETTINGS.embedder!r}), Engine()) for _ in range(2)]
+[embedder([np.zeros((8, 8, 3), np.uint8)]) for embedder in embedders]
+while embedders:
+    del embedders[0]
+    gc.collect()
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("caught")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "caught\n"

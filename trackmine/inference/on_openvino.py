@@ -7,12 +7,16 @@ run that way, and photographs of mixed sizes share one compilation for any shape
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from trackmine.inference.spare_cores import Copies
+
+if TYPE_CHECKING:
+    import openvino
 
 Arrays = tuple[np.ndarray, ...]
 Shapes = tuple[tuple[int, ...], ...]
@@ -51,10 +55,19 @@ def expect_sizes(sizes: Sequence[tuple[int, int]]) -> None:
     _process.one_size = len(sizes) > 1 and len(set(sizes)) == 1
 
 
-def has_bf16() -> bool:
+@cache
+def core() -> "openvino.Core":
+    """Give the process's one core.
+
+    Each core installs a stack for signal handlers. If two are freed out of order, Ctrl-C crashes the process.
+    """
     import openvino
 
-    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return openvino.Core()
+
+
+def has_bf16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def cpu_options(precision: str, threads: int) -> dict[str, str | int]:
@@ -66,9 +79,7 @@ class OpenVinoNetwork:
     """`shapes` are those of the conversion, with None for an axis of any length."""
 
     def __init__(self, path: Path, shapes: list[list[int | None]], reduced_precision: bool, threads: int) -> None:
-        import openvino
-
-        self._core, self._path, self._shapes = openvino.Core(), path, shapes
+        self._path, self._shapes = path, shapes
         self._options = cpu_options("bf16" if reduced_precision and has_bf16() else "f32", threads)
         self._first: Shapes | None = None
         self._compiled: dict[bool, _Compiled] = {}
@@ -102,7 +113,7 @@ class OpenVinoNetwork:
         return self._compiled[exact]
 
     def _compile(self, shapes: Shapes) -> Callable[[Arrays], Arrays]:
-        model = self._core.read_model(self._path)
+        model = core().read_model(self._path)
         model.reshape({index: list(shape) for index, shape in enumerate(shapes)})
-        compiled = self._core.compile_model(model, "CPU", self._options)
+        compiled = core().compile_model(model, "CPU", self._options)
         return lambda inputs: compiled(list(inputs)).to_tuple()

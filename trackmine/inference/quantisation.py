@@ -11,7 +11,7 @@ import numpy as np
 import openvino
 from openvino import opset13 as ops
 
-from trackmine.inference.on_openvino import Arrays, cpu_options, has_bf16
+from trackmine.inference.on_openvino import Arrays, core, cpu_options, has_bf16
 
 EQUALISATION = 0.5  # 0 gives every channel the widest one's range, and 1 gives each its own
 HEADROOM = 1.25  # for activations beyond those of the calibration
@@ -33,7 +33,7 @@ class _Statistics:
 
 def checked_int8(source: Path, layers: str, samples: list[Arrays]) -> openvino.Model | None:
     """Read a model and quantise it. None if this CPU's kernels refuse the result, or give other outputs with it."""
-    model = openvino.Core().read_model(source)
+    model = core().read_model(source)
     expected = _outputs(model, samples[0], "f32")
     _quantise(model, layers, samples)
     try:
@@ -49,7 +49,7 @@ def checked_int8(source: Path, layers: str, samples: list[Arrays]) -> openvino.M
 def _outputs(model: openvino.Model, inputs: Arrays, precision: str) -> Arrays:
     sized = model.clone()
     sized.reshape({index: list(each.shape) for index, each in enumerate(inputs)})
-    return openvino.Core().compile_model(sized, "CPU", cpu_options(precision, 1))(list(inputs)).to_tuple()
+    return core().compile_model(sized, "CPU", cpu_options(precision, 1))(list(inputs)).to_tuple()
 
 
 def _quantise(model: openvino.Model, layers: str, samples: list[Arrays]) -> None:
@@ -84,7 +84,7 @@ def _calibrate(model: openvino.Model, nodes: list[openvino.Node], samples: list[
         others = [0, 2, 3] if node.get_type_name() == "Convolution" else list(range(rank - 1))
         outputs += [each(node.input_value(0), others) for each in (ops.reduce_min, ops.reduce_max, ops.reduce_mean)]
     probe = openvino.Model(outputs, model.get_parameters()).clone()
-    run = openvino.Core().compile_model(probe, "CPU", cpu_options("f32", 1))
+    run = core().compile_model(probe, "CPU", cpu_options("f32", 1))
     seen = [np.stack(each) for each in zip(*(run(list(inputs)).to_tuple() for inputs in samples), strict=True)]
     return [
         _Statistics(low.min(0), high.max(0), mean.mean(0), bool(np.ptp(mean, 0).any()))

@@ -9,6 +9,8 @@ import openvino
 import torch
 from openvino.frontend.pytorch import OpExtension
 
+from trackmine.inference.on_openvino import core
+
 _TOLERANCE = 0.01
 
 
@@ -64,7 +66,7 @@ def _require_agreement(model: openvino.Model, module: Any, inputs: tuple[torch.T
     sized = model.clone()
     sized.reshape({index: list(each.shape) for index, each in enumerate(inputs)})
     options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
-    outputs = openvino.Core().compile_model(sized, "CPU", options)([each.numpy() for each in inputs]).to_tuple()
+    outputs = core().compile_model(sized, "CPU", options)([each.numpy() for each in inputs]).to_tuple()
     for ours, stock in zip(outputs, module(*inputs), strict=True):
         # A detector that picks its best queries may order near ties differently.
         close = np.isclose(np.sort(ours, None), np.sort(stock.numpy(), None), _TOLERANCE, _TOLERANCE)
