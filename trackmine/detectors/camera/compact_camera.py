@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import TypeAdapter
 from scipy.special import logit
 
+from trackmine.detectors.camera.crowding import CrowdingSampler
 from trackmine.detectors.camera.harvest import RECENT_FRAMES, Track, TrackedFrame, Trackers
 from trackmine.detectors.camera.online import OnlineTraining
 from trackmine.detectors.camera.protocol import Detect, Tensors, part, prefixed
 from trackmine.detectors.camera.replay import ReplayBuffer
-from trackmine.detectors.compact.crops import CropSampler, SameCameraSampler, TrainingImage
+from trackmine.detectors.compact.crops import CropSampler, TrainingImage
 from trackmine.detectors.compact.fitting import model_files
 from trackmine.detectors.compact.network import CompactNetwork
 from trackmine.geometry.sizes import InputSize
@@ -134,7 +135,7 @@ class CompactCamera:
         """None while the buffer holds no positive."""
         images = [self._image(*each) for each in zip(self.buffer.frames, self.buffer.certainties(), strict=True)]
         can_teach = any(self.seeds) and any((image.roles == "positive").any() for image in images)
-        return SameCameraSampler(images, self.labels) if can_teach else None
+        return CrowdingSampler(images, self.labels) if can_teach else None
 
     def _image(self, frame: TrackedFrame, certainties: np.ndarray) -> TrainingImage:
         """A doubtful box is a hard negative with a soft label. A likely one that rests on flow alone is ignored."""

@@ -90,14 +90,14 @@ class CropSampler:
     scales = (0.25, 1.6)
 
     def __init__(self, images: Sequence[TrainingImage], classes: Sequence[str]) -> None:
-        self._images, examples = images, [image.example for image in images]
+        self.images, examples = images, [image.example for image in images]
         self._anywhere = sampling_probabilities(examples)
-        self._positives = self._pool(lambda each: each.role == "positive")
+        self.positives = self._pool(lambda each: each.role == "positive")
         self._negatives = self._pool(lambda each: each.role == "negative")
         self._outlined = self._pool(lambda each: each.role == "positive" and bool(each.mask))
         named = self._pool(lambda each: each.role == "positive" and each.source != "found")
         self._turns = {name: _turn_range(examples, name) for name in classes}
-        self._hue_range = min(self._hue_spread(tracks) for tracks in named or self._positives)
+        self._hue_range = min(self._hue_spread(tracks) for tracks in named or self.positives)
 
     def __call__(self, random: np.random.Generator) -> TrainingCrop:
         crop = self.draw(random)
@@ -107,21 +107,21 @@ class CropSampler:
         """A crop in its true colours."""
         chance = random.random()
         if chance < _ON_POSITIVE or (chance < _ON_POSITIVE + _ON_NEGATIVE and self._negatives):
-            image, row = _draw(self._positives if chance < _ON_POSITIVE else self._negatives, random)
+            image, row = draw_from(self.positives if chance < _ON_POSITIVE else self._negatives, random)
             box = image.boxes[row]
             scale = self.scale_for(box, random)
             if random.random() < _CLOSE_UP_SHARE:
-                scale = min(_MAX_ZOOM, _log_uniform(1.1, 2.5, random) * MAX_SIDE / max(sizes(box).max(), 1))
+                scale = min(_MAX_ZOOM, log_uniform(1.1, 2.5, random) * MAX_SIDE / max(sizes(box).max(), 1))
             room = np.maximum(SIDE / scale - sizes(box) / 2, sizes(box) / 2) / 2
             centre = centres(box) + random.uniform(-1, 1, 2) * room
         else:
-            image = self._images[random.choice(len(self._images), p=self._anywhere)]
-            scale = _log_uniform(*self.scales, random) / random.choice([1, LEVEL_STEP], p=[0.8, 0.2])
+            image = self.images[random.choice(len(self.images), p=self._anywhere)]
+            scale = log_uniform(*self.scales, random) / random.choice([1, LEVEL_STEP], p=[0.8, 0.2])
             centre = random.random(2) * image.pixels.shape[1::-1]
         stretch = np.exp(random.uniform(-_ASPECT, _ASPECT) * np.array([0.5, -0.5]))
         crop = _cut(image, centre, SIDE / (scale * stretch))
         while self._outlined and random.random() < _PASTE_SHARE:
-            image, row = _draw(self._outlined, random)
+            image, row = draw_from(self._outlined, random)
             _paste(
                 crop,
                 image,
@@ -136,14 +136,14 @@ class CropSampler:
         """One at which the network is to find the box."""
         side = max(sizes(box).max(), 1)
         high = min(self.scales[1], MAX_SIDE / side)
-        return _log_uniform(min(high, max(self.scales[0] * min(high, 1), _MIN_SIDE / side)), high, random)
+        return log_uniform(min(high, max(self.scales[0] * min(high, 1), _MIN_SIDE / side)), high, random)
 
     def _pool(self, wanted: Callable[[Annotation], bool]) -> list[list[list[tuple[TrainingImage, int]]]]:
         """By class, with the model's own findings apart, and then by track."""
         pool: dict[tuple[str, bool], dict[str, list[tuple[TrainingImage, int]]]] = defaultdict(
             lambda: defaultdict(list)
         )
-        for image in self._images:
+        for image in self.images:
             for row, each in enumerate(image.annotations):
                 if wanted(each):
                     pool[each.label, each.source == "found"][each.track].append((image, row))
@@ -161,19 +161,6 @@ class CropSampler:
         return float(np.pi * np.clip(2 * (1 - agreement), 0.08, 1))
 
 
-class SameCameraSampler(CropSampler):
-    """For a detector that stays on the camera that it learns from, where objects keep their sizes."""
-
-    scales = (0.6, 1.4)
-
-    def scale_for(self, box: np.ndarray, random: np.random.Generator) -> float:
-        """Near that of the level at which the box is found."""
-        scale = _log_uniform(*self.scales, random)
-        while scale * sizes(box).max() > MAX_SIDE:
-            scale /= LEVEL_STEP
-        return scale
-
-
 def _turn_range(examples: Sequence[Example], name: str) -> float:
     """How far objects may turn, in degrees: little if a class's boxes keep one shape, as upright things do."""
     boxes = [each.box for example in examples for each in example.annotations if each.label == name and each.mask]
@@ -181,13 +168,15 @@ def _turn_range(examples: Sequence[Example], name: str) -> float:
     return float(np.interp(np.subtract(*np.quantile(shapes, (0.9, 0.1))), (0.6, 1.6), _TURNS))
 
 
-def _draw(pool: list[list[list[tuple[TrainingImage, int]]]], random: np.random.Generator) -> tuple[TrainingImage, int]:
+def draw_from(
+    pool: list[list[list[tuple[TrainingImage, int]]]], random: np.random.Generator
+) -> tuple[TrainingImage, int]:
     tracks = pool[random.integers(len(pool))]
     track = tracks[random.integers(len(tracks))]
     return track[random.integers(len(track))]
 
 
-def _log_uniform(low: float, high: float, random: np.random.Generator) -> float:
+def log_uniform(low: float, high: float, random: np.random.Generator) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
@@ -244,9 +233,9 @@ def _paste(
 def _recoloured(pixels: np.ndarray, hue_range: float, random: np.random.Generator) -> np.ndarray:
     turn = random.uniform(-hue_range, hue_range) * (random.random() < 0.5)
     grey, rotation = np.full((3, 3), 1 / 3), cv2.Rodrigues(np.full(3, turn / 3**0.5))[0]
-    mixing = (grey + _log_uniform(0.6, 1.5, random) * (np.eye(3) - grey)) @ rotation
-    mixing *= _log_uniform(0.7, 1.3, random) * random.uniform(0.9, 1.1, (3, 1))
-    curve = 255 * np.linspace(0, 1, 256) ** _log_uniform(0.6, 1.7, random)
+    mixing = (grey + log_uniform(0.6, 1.5, random) * (np.eye(3) - grey)) @ rotation
+    mixing *= log_uniform(0.7, 1.3, random) * random.uniform(0.9, 1.1, (3, 1))
+    curve = 255 * np.linspace(0, 1, 256) ** log_uniform(0.6, 1.7, random)
     pixels = cv2.LUT(cv2.transform(pixels, mixing), curve.astype(np.uint8))
     return cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.5, 1.5)) if random.random() < 0.15 else pixels
 

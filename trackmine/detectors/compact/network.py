@@ -22,8 +22,8 @@ _MIN_COARSE_SIDE = 28  # pixels of a coarser level; anything smaller is the fine
 _PRIOR = -4.6  # the logit of 0.01
 _UNIT = 16.0  # pixels from a cell to an edge, at an output of 0
 CANDIDATES = 300
-_DUPLICATE_IOU, _VOTE_IOU = 0.45, 0.55
-_PART = 0.85  # of a box, inside a better one
+_DUPLICATE_IOU, _VOTE_IOU = 0.55, 0.6
+_PART = 0.9  # of a box, inside a better one
 
 
 class CompactNetwork(nn.Module):
