@@ -24,7 +24,7 @@ from trackmine.training.runtime.examples import Annotation, Example, Role
 THRESHOLD = 0.4
 POSITIVE = 0.5  # certainty
 YOUNG_STEPS = 100  # up to which each tracked frame gives a step, and not each second one
-FINAL_STEPS_A_FRAME = 4  # bounds the final steps, so that a short clip is soon done
+FINAL_STEPS_A_FRAME = 6  # bounds the final steps, so that a short clip is soon done
 BETWEEN = 2  # tracked frames before a keyframe: that frame is an example too
 MIN_CONTINUED = 0.5  # of a keyframe's seeds, which must have been tracked into it if that frame is to be trusted
 DRAWN_STRETCH = 16  # tracked frames of a track that are drawn as one object, so that a stray box is drawn seldom

@@ -20,9 +20,9 @@ FILLED = 0.25, 0.85  # of a box that has changed. With more, the camera has move
 
 
 class CrowdingSampler(CropSampler):
-    """Objects keep about the sizes at which this camera sees them."""
+    """Objects stay near the sizes at which this camera sees them."""
 
-    scales = (0.6, 1.4)
+    scales = (0.45, 1.5)
 
     def scale_for(self, box: np.ndarray, random: np.random.Generator) -> float:
         """Near that of the level at which the box is found."""

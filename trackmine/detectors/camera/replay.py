@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from trackmine.detectors.camera.harvest import TrackedBox, TrackedFrame
-from trackmine.geometry.boxes import Boxes, points_in
+from trackmine.geometry.boxes import Boxes, points_in, sizes
 from trackmine.geometry.flow import sample
 
 CAPACITY = 112  # frames
@@ -84,8 +84,15 @@ class ReplayBuffer:
 
 
 def _is_still(boxes: Boxes, frame: TrackedFrame, background: np.ndarray) -> np.ndarray:
+    """Whether a box, or its upper or lower half, is background: a passer-by and a mannequin may get one box."""
     if not len(boxes):
         return np.zeros(0, bool)
+    half = sizes(boxes)[:, 1:] / 2
+    parts = boxes, boxes - half * (0, 0, 0, 1), boxes + half * (0, 1, 0, 0)
+    return np.any([_matches(part, frame, background) for part in parts], 0)
+
+
+def _matches(boxes: Boxes, frame: TrackedFrame, background: np.ndarray) -> np.ndarray:
     points = points_in(boxes, _PLACES) * background.shape[0] / frame.pixels.shape[0]
     patches = np.array([sample(picture, points) for picture in (frame.thumbnail, background)], float)
     own, usual = patches - patches.mean(2, keepdims=True)

@@ -15,10 +15,10 @@ from trackmine.inference.weights import Weights
 STRIDE = 4
 BACKBONE_STRIDES = (4, 8, 16)
 WIDTH = 48
-# The network learns objects up to this many pixels long. Larger ones are found in the image shrunk 3 or 9 times.
+# The network learns objects up to this many pixels long. Larger ones are found in the image shrunk 2, 4 or 8 times.
 MAX_SIDE = 128
-LEVEL_STEP, LEVELS = 3, 3
-_MIN_COARSE_SIDE = 28  # pixels of a coarser level; anything smaller is the finer level's
+LEVEL_STEP, LEVELS = 2, 4
+_MIN_COARSE_SIDE = 40  # pixels of a coarser level; anything smaller is the finer level's
 _PRIOR = -4.6  # the logit of 0.01
 _UNIT = 16.0  # pixels from a cell to an edge, at an output of 0
 CANDIDATES = 300

@@ -79,7 +79,7 @@ class LearningSettings(Settings):
 class AdaptSettings(LearningSettings, SourceSettings, EngineSettings):
     last_frame: Annotated[int | None, Flag("N", common=True)] = Field(None, ge=0)
     """Stop after this frame of each recording, or of a live stream. Frames count from 0."""
-    steps: Annotated[int, Flag("N")] = Field(600, ge=1, le=10_000_000)
+    steps: Annotated[int, Flag("N")] = Field(1500, ge=1, le=10_000_000)
     """The most steps that the compact detector takes on its replay buffer when the recordings have ended. If
     given, it is also the `train --steps` of the detector that a run's named class needs first."""
     save_seconds: float = Field(30.0, ge=0)
