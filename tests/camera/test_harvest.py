@@ -73,3 +73,14 @@ def test_the_buffer_is_bounded_keeps_a_rare_class_and_follows_the_stream(monkeyp
     assert len(buffer.frames) == 14 and all(frame.is_keyframe for frame in buffer.frames)
     assert labels.count(1) == 5 <= labels.count(0)
     assert max(frame.number for frame in buffer.frames if frame.boxes) > 1500
+
+
+def test_a_box_of_which_half_is_background_counts_as_still():
+    frames = [TrackedFrame.of(number, SCENE, True) for number in range(3)]
+    passing = SCENE.copy()
+    passing[20:80, 100:124] = passing[20:80, 200:224] = COAT
+    frames.append(frame := TrackedFrame.of(3, passing, True))
+    for number, box in enumerate([(100, 20, 124, 80), (200, 20, 224, 150)]):
+        frame.boxes[number] = TrackedBox(Track(number, 0, [0.5], [0.5, 0.5]), np.array(box, float), 0.5, "detected")
+    whole, with_background = ReplayBuffer(frames).certainties()[-1]
+    assert whole > 0.5 > with_background
