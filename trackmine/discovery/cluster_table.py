@@ -132,7 +132,7 @@ def _summary(found: Clustering, queue: RareQueue, settings: ClusterSettings) -> 
 
 
 def _list_names(names: Sequence[SuggestedName]) -> str:
-    objects = [f"{cluster} {each.name}" for cluster, each in enumerate(names) if not each.background]
+    objects = [f"{cluster} {each.name}" for cluster, each in enumerate(names) if each.name and not each.background]
     listed = objects[:_LISTED_NAMES] + [f"and {len(objects) - _LISTED_NAMES} more"] * (len(objects) > _LISTED_NAMES)
     background = ", ".join(str(cluster) for cluster, each in enumerate(names) if each.background)
     return f"Suggested names: {', '.join(listed) or 'none'}." + (f" Background: {background}." if background else "")

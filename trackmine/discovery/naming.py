@@ -24,6 +24,7 @@ _TYPICAL_SHARE = 0.75  # members are spread over this share of the cluster, with
 _BACKGROUND_SHARE = 0.1
 # A small crop seldom shows a species or a make, so one is offered only if it has this share of its broader kind.
 _SURE_SHARE = 0.8
+_MIN_OFFERED = 0.1  # probability. Blurred and mixed clusters get less, and nearly always for a wrong word.
 _LIKELIEST = 3
 # Rare finds are checked until so many have passed or so many have been checked.
 _FINDS_PASSED, _FINDS_CHECKED = 20, 48
@@ -31,7 +32,8 @@ _FINDS_PASSED, _FINDS_CHECKED = 20, 48
 
 @dataclass(frozen=True)
 class SuggestedName:
-    name: str
+    name: str | None
+    """None if no word of the general vocabulary is likely enough to offer."""
     probability: float
     """Of the name, or of background, among all the words."""
     background: bool
@@ -51,6 +53,7 @@ class Namer:
         background = [name for name in read_names(BACKGROUND) if name not in taken]
         self._words = [*own, *general, *background]
         self._offered, self._objects = len(own) or len(general), len(own) + len(general)
+        self._least = 0 if own else _MIN_OFFERED
         places = {word: place for place, word in enumerate(self._words)}
         kinds = {} if own else narrower_names()
         self._kinds = [[places[name] for name in (broad, *sorts)] for broad, sorts in kinds.items()]
@@ -82,9 +85,8 @@ class Namer:
         if background.sum() > _BACKGROUND_SHARE:
             word = self._words[self._objects + background.argmax()]
             return SuggestedName(f"background ({word})", float(background.sum()), True, likeliest)
-        return SuggestedName(
-            *self._hedged(int(probabilities[: self._offered].argmax()), probabilities), False, likeliest
-        )
+        word, probability = self._hedged(int(probabilities[: self._offered].argmax()), probabilities)
+        return SuggestedName(word if probability >= self._least else None, probability, False, likeliest)
 
     def _hedged(self, place: int, probabilities: np.ndarray) -> tuple[str, float]:
         """Give a word and its probability or, if it does not stand out among its kind, those of the kind."""

@@ -15,7 +15,7 @@ from trackmine.training.runtime.examples import Example
 from trackmine.training.runtime.job_folder import JobFolder
 from trackmine.training.runtime.validation import DEFAULT_THRESHOLD, Prediction, Validation, validate
 
-USABLE_AP, USABLE_RECALL = 50, 0.4
+USABLE_AP, USABLE_RECALL = 70, 0.4  # AP in validation is about 20 above that on other footage
 FEW_TRACKS = 10
 _FRAMES = 16
 _SIZE = (960, 600)

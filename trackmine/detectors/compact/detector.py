@@ -16,7 +16,7 @@ from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.settings.training import TrainingSettings
 
 _MIN_SIDE = 72  # so that the coarsest level has a cell, and the levels have more cells than there are candidates
-_USUAL_SIDE, _SMALL_SIDE = 44, 20  # pixels for the median object and for the smallest tenth, as roots of their areas
+_USUAL_SIDE, _SMALL_SIDE = 44, 16  # pixels for the median object and for the smallest tenth, as roots of their areas
 _USUAL_PIXELS, _MAX_PIXELS = 640_000, 2_100_000  # only small objects take a frame past the first
 _MIN_PIXELS = 200_000  # or the objects that are further off than any named one would be lost
 
