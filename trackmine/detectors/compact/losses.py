@@ -31,7 +31,7 @@ class LossWeights:
     """A factor on the heat of an object that the image's edge cuts, whose true extent is not seen."""
 
 
-LOOSE_LABELS, TIGHT_LABELS = LossWeights(2.0, 0.7, 0.0, 1.0), LossWeights(6.0, 0.4, 0.7, 0.75)
+LOOSE_LABELS, TIGHT_LABELS = LossWeights(5.0, 0.6, 0.6, 1.0), LossWeights(6.0, 0.4, 0.7, 0.75)
 
 
 def dense_loss(logits: Tensor, boxes: Tensor, crops: list[TrainingCrop], weighting: LossWeights) -> Tensor:
