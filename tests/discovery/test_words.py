@@ -139,6 +139,13 @@ def test_clusters_are_named_from_a_few_members_and_background_comes_last(tmp_pat
     assert not seen
 
 
+def test_a_cluster_that_no_word_fits_is_offered_none(tmp_path, sees):
+    run = build_run(tmp_path, things([8, 6]))
+    sees("bollard", " or ".join(read_names(OBJECTS)[::5]))
+    assert "Suggested names: 0 bollard." in str(trackmine.cluster(run))
+    assert suggestions(run) == ["bollard", None]
+
+
 def test_rare_finds_that_are_junk_go_and_those_of_common_kinds_or_background_go_last(tmp_path, sees):
     # Kinds six apart have one colour, and unlike embeddings.
     odd = [Thing(f"odd{kind}", kind=kind, frames=range(50 + kind, 51 + kind)) for kind in (6, 7, 8, 14)]

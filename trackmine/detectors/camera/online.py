@@ -11,7 +11,7 @@ import torch
 from trackmine.detectors.camera.protocol import Tensors, part, prefixed
 from trackmine.detectors.compact.crops import CropSampler
 from trackmine.detectors.compact.fitting import CROPS_AN_IMAGE, mosaic_loss, parameter_groups, pretrained_network
-from trackmine.detectors.compact.losses import TIGHT_LABELS
+from trackmine.detectors.compact.losses import ORACLE_LABELS
 from trackmine.detectors.compact.network import CompactNetwork
 from trackmine.errors import TrackmineError
 from trackmine.inference.engine import Engine
@@ -48,7 +48,7 @@ class OnlineTraining:
         autocast = reduced_precision(self.network.mean.device, self._precision)
         random = np.random.default_rng(self.steps)
         crops = [sampler(random) for _ in range(BATCH * CROPS_AN_IMAGE)]
-        mosaic_loss(self.network, crops, TIGHT_LABELS, autocast).backward()
+        mosaic_loss(self.network, crops, ORACLE_LABELS, autocast).backward()
         if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT, foreach=True).isfinite():
             raise TrackmineError(f"learning diverged at step {self.steps}; try --precision fp32, or another --backbone")
         self._optimiser.step()

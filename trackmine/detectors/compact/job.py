@@ -15,7 +15,7 @@ from trackmine.detectors.compact.fitting import (
     parameter_groups,
     pretrained_network,
 )
-from trackmine.detectors.compact.losses import LOOSE_LABELS
+from trackmine.detectors.compact.losses import MINED_LABELS
 from trackmine.detectors.compact.onnx_export import export_onnx
 from trackmine.detectors.compact.self_training import with_findings
 from trackmine.detectors.protocol import Detections
@@ -60,7 +60,7 @@ class CompactTraining:
 
         def loss_of(random: np.random.Generator) -> Iterator[Tensor]:
             crops = [sampler(random) for _ in range(self.spec.batch * CROPS_AN_IMAGE)]
-            yield mosaic_loss(network, crops, LOOSE_LABELS, self.autocast)
+            yield mosaic_loss(network, crops, MINED_LABELS, self.autocast)
 
         network.train()
         optimise(self.job, stage, steps, parameter_groups(network), loss_of, list(network.buffers()))

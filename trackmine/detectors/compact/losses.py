@@ -31,7 +31,7 @@ class LossWeights:
     """A factor on the heat of an object that the image's edge cuts, whose true extent is not seen."""
 
 
-LOOSE_LABELS, TIGHT_LABELS = LossWeights(5.0, 0.6, 0.6, 1.0), LossWeights(6.0, 0.4, 0.7, 0.75)
+MINED_LABELS, ORACLE_LABELS = LossWeights(5.0, 0.6, 0.6, 1.0), LossWeights(6.0, 0.4, 0.7, 0.75)
 
 
 def dense_loss(logits: Tensor, boxes: Tensor, crops: list[TrainingCrop], weighting: LossWeights) -> Tensor:
@@ -49,7 +49,7 @@ def dense_loss(logits: Tensor, boxes: Tensor, crops: list[TrainingCrop], weighti
 
 
 def dense_targets(
-    crop: TrainingCrop, predicted: Boxes, weighting: LossWeights = LOOSE_LABELS
+    crop: TrainingCrop, predicted: Boxes, weighting: LossWeights = MINED_LABELS
 ) -> tuple[np.ndarray, np.ndarray, Boxes, np.ndarray]:
     """Each cell's heat and whether it counts, by class; then its true box, and that box's weight.
 
