@@ -7,7 +7,7 @@ from torchvision.ops import box_convert
 
 from tests.training.test_subselection import MISSED, ROAD, street
 from trackmine.detectors.compact.crops import SIDE, CropSampler, TrainingImage
-from trackmine.detectors.compact.losses import dense_targets
+from trackmine.detectors.compact.losses import LossWeights, dense_targets
 from trackmine.detectors.compact.network import STRIDE
 from trackmine.detectors.detr.losses import set_loss
 from trackmine.detectors.detr.network import Queries
@@ -41,7 +41,7 @@ def test_in_any_crop_the_heat_is_on_named_objects_and_an_unnamed_one_is_never_ba
     for _ in range(200):
         crop = sampler.draw(random)
         cells = crop.pixels[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
-        heat, counted, *_ = dense_targets(crop, np.zeros((SIDE // STRIDE, SIDE // STRIDE, 4)))
+        heat, counted, *_ = dense_targets(crop, np.zeros((SIDE // STRIDE, SIDE // STRIDE, 4)), LossWeights(1, 0, 0, 1))
         peaks += list(cells[heat[0] == 1, 0])
         ignored += list(~counted[0, (cells == 100).all(2)])
         negatives += list(counted[0, (cells == 0).all(2)])

@@ -49,7 +49,7 @@ def dense_loss(logits: Tensor, boxes: Tensor, crops: list[TrainingCrop], weighti
 
 
 def dense_targets(
-    crop: TrainingCrop, predicted: Boxes, weighting: LossWeights = MINED_LABELS
+    crop: TrainingCrop, predicted: Boxes, weighting: LossWeights
 ) -> tuple[np.ndarray, np.ndarray, Boxes, np.ndarray]:
     """Each cell's heat and whether it counts, by class; then its true box, and that box's weight.
 
