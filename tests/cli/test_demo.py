@@ -32,7 +32,7 @@ def run(demo):
 def test_it_shows_progress_a_summary_and_the_next_command_and_nothing_else(demo):
     folder, process = demo
     assert re.search(r"250 of 250 frames, [\d.]+ frames/s, 0:00:00 left", process.stderr)
-    expected = r"[\w ]+: [\d,]+ of [\d,]+|Preparing |Quantising |Downloading "
+    expected = r"[\w ]+: [\d,]+ of [\d,]+|Preparing |Quantising |Downloading |Fetching "  # the last is the hub client's
     assert all(re.match(expected, line) for line in process.stderr.splitlines() if line)
     assert process.stdout.startswith("Mined 250 frames") and "Next: trackmine review runs/demo" in process.stdout
     assert (folder / "report/index.html").exists()
