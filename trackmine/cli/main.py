@@ -38,7 +38,7 @@ COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> int:
-    atexit.register(gc.freeze)  # or Python would search the libraries for garbage on its way out, for half a second
+    atexit.register(_skip_last_collection)
     words = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="trackmine", description="Mine object tracks from unlabelled video, and discover new kinds of object."
@@ -101,3 +101,9 @@ def _show_notes() -> None:
     logger = logging.getLogger("trackmine")
     logger.handlers, logger.propagate = [Notes()], False
     logger.setLevel(logging.INFO)
+
+
+def _skip_last_collection() -> None:
+    """Spare Python half a second of searching the libraries for garbage on its way out."""
+    if "triton" not in sys.modules:  # which torch's optimisers import, and which would then print its objects as leaks
+        gc.freeze()
