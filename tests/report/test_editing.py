@@ -1,7 +1,7 @@
 """Edits beside those of other tabs and of the shell, and the order that they give."""
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Route, expect
 
 import trackmine
 from tests.report.flows import edited, press, settle, visit
@@ -81,8 +81,10 @@ def test_the_cursor_keeps_its_track_when_groups_appear(tmp_path, page):
 
 
 def test_a_lost_edit_stays_in_sight_until_it_is_retried(run, url, page):
+    # Interception is on from before the page loads until it closes: a request just after a switch can slip through.
+    outcomes = iter([Route.abort])
+    page.route("**/api/edit?*", lambda route: next(outcomes, Route.continue_)(route))
     visit(page, url + "#clusters/cluster%3A0")
-    page.route("**/api/edit?*", lambda route: route.abort(), times=1)
     page.keyboard.press("x")
     expect(page.locator("#lost")).to_contain_text("Not saved: marking 1 track as junk")
     page.keyboard.press("d")
