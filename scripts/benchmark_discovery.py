@@ -32,7 +32,7 @@ from trackmine.evaluation.clusters import COCO_CLASSES
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
 from trackmine.inference.weights import fetch_weights
-from trackmine.models.embedder import Embedder
+from trackmine.models.embedder import Embedder, fetch_embedder
 from trackmine.schemas.settings.discovery import ClusterSettings
 from trackmine.sources.images.decoding import read_picture
 from trackmine.store.embeddings import embedding_matrix, read_run_embeddings
@@ -122,8 +122,9 @@ def embedders(data: Path, scratch: Path, _: argparse.Namespace) -> None:
     print(f"{len(crops)} crops, {len(set(tracks))} tracks, {len(set(labels))} classes, {novel.sum()} non-COCO crops")
     trackmine.train_embedding(data / "coco/instances.json", scratch / "triplet")
     print("mean over classes of: nearest crop's class is right, average precision; the same for non-COCO; ms a crop")
-    for model in ("facebook/dinov2-small", "facebook/detr-resnet-50", str(scratch / "triplet")):
-        embedder = Embedder(fetch_weights(model), Engine())
+    dino, rest = "facebook/dinov2-small", ("facebook/detr-resnet-50", str(scratch / "triplet"))
+    for weights in (fetch_embedder(dino), fetch_weights(dino), *map(fetch_embedder, rest)):
+        embedder, (model, pooling) = Embedder(weights, Engine()), (weights.version.id, weights.version.pooling)
         embedder(crops[:1])
         start = time.process_time()
         vectors = embedder(crops)
@@ -137,8 +138,9 @@ def embedders(data: Path, scratch: Path, _: argparse.Namespace) -> None:
         means = {label: np.mean(results, axis=0) for label, results in scores.items()}
         unseen = [mean for label, mean in means.items() if label not in COCO_CLASSES]
         overall = np.mean(list(means.values()), axis=0)
-        print(overall.round(3), np.mean(unseen, axis=0).round(3), f"{cost:.0f}", Path(model).name)
-        methods = [{}] if "detr" in model else [{}, {"method": "clusternet", "similarity": str(scratch / "triplet")}]
+        print(overall.round(3), np.mean(unseen, axis=0).round(3), f"{cost:.0f}", Path(model).name, pooling or "")
+        clusternet = {"method": "clusternet", "similarity": str(scratch / "triplet")}
+        methods = [{}, clusternet] if pooling or model == clusternet["similarity"] else [{}]
         for settings in map(ClusterSettings.parse, methods):
             found = cluster_embeddings(vectors, settings).nearest_cluster
             print(f"    {settings.method} AMI {adjusted_mutual_info_score(labels, found, average_method='max'):.3f}")

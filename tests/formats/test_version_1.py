@@ -3,15 +3,22 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from PIL import Image, ImageOps
 
 import trackmine
+from trackmine.inference.engine import Engine
+from trackmine.inference.weights import fetch_weights
+from trackmine.mining.crops import decode_jpeg
+from trackmine.models.embedder import Embedder
 from trackmine.schemas.tables import TABLES
 from trackmine.store.corrections import Split, correct
 from trackmine.store.upgrade import upgrade
 
+DINO = "facebook/dinov2-small"
 NAMED = "ta82acd4fb7de464"
 ROWS = {
     "sequences": 1, "frames": 8, "keyframes": 4, "tracks": 2, "observations": 13, "crops": 2, "embeddings": 2,
@@ -72,6 +79,24 @@ def test_a_name_stays_on_its_object_when_the_footage_changes(stored):
         {"sequence": "street", "frame_count": 7}
     ]
     assert run.query(sql).to_pylist()[0] == pytest.approx(before[0], abs=3)
+
+
+def test_new_video_is_embedded_as_the_stored_tracks_were_until_embed_replaces_both(stored):
+    def cosines(run):
+        """Of each track's embedding with the class token of its crop."""
+        sql = "FROM embeddings NATURAL JOIN tracks JOIN crops USING (track_id) WHERE frame = representative_frame"
+        rows = trackmine.query(run, sql).to_pylist()
+        class_tokens = Embedder(fetch_weights(DINO), Engine())([decode_jpeg(row["crop"]) for row in rows])
+        return np.vecdot(class_tokens, [row["embedding"] for row in rows])
+
+    (mirrored := stored / "mirrored").mkdir()
+    for file in (stored / "street").iterdir():
+        ImageOps.mirror(Image.open(file)).save(mirrored / file.name)
+    trackmine.mine(mirrored, stored / "run", workers=1)
+    assert len(before := cosines(stored / "run")) > ROWS["tracks"]
+    assert before.min() > 0.9
+    trackmine.embed(stored / "run", embedder=DINO)
+    assert cosines(stored / "run").max() < 0.8
 
 
 def test_the_model_detects_what_it_did(stored):

@@ -12,7 +12,7 @@ from trackmine.geometry.boxes import iou_matrix
 from trackmine.inference.engine import Engine, devices, has_bf16
 from trackmine.inference.weights import fetch_weights
 from trackmine.mining.oracle import Oracle
-from trackmine.models.embedder import Embedder
+from trackmine.models.embedder import Embedder, fetch_embedder
 from trackmine.models.proposer import WINDOW, Segmenter
 from trackmine.schemas.settings.mining import MiningSettings
 
@@ -36,7 +36,7 @@ def outputs(engine, street):
     found = Oracle(fetch_weights(SETTINGS.oracle), engine, MiningSettings(oracle_pixels=640 * 272))(pictures)
     encoded = Segmenter(fetch_weights(SETTINGS.proposer), engine)(pictures)[1]
     (mask,) = encoded.in_boxes(BOLLARD, [(60, 172)])
-    return found, mask, Embedder(fetch_weights(SETTINGS.embedder), engine)(pictures), encoded.embedding(0)
+    return found, mask, Embedder(fetch_embedder(SETTINGS.embedder), engine)(pictures), encoded.embedding(0)
 
 
 @pytest.fixture(scope="module")
@@ -123,9 +123,8 @@ def test_ctrl_c_is_still_caught_after_networks_are_dropped_in_the_order_of_their
     script = f"""
 import gc, signal, numpy as np
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import fetch_weights
-from trackmine.models.embedder import Embedder
-embedders = [Embedder(fetch_weights({SETTINGS.embedder!r}), Engine()) for _ in range(2)]
+from trackmine.models.embedder import Embedder, fetch_embedder
+embedders = [Embedder(fetch_embedder({SETTINGS.embedder!r}), Engine()) for _ in range(2)]
 [embedder([np.zeros((8, 8, 3), np.uint8)]) for embedder in embedders]
 while embedders:
     del embedders[0]

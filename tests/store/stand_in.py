@@ -45,7 +45,8 @@ def people(run, column="name"):
 
 def stand_in_for_the_models(monkeypatch):
     weights = type("Weights", (), {"version": ModelVersion(id="colours", revision="1")})
-    monkeypatch.setattr(enrolment, "fetch_weights", lambda model: weights)
+    for fetch in ("fetch_weights", "fetch_embedder"):
+        monkeypatch.setattr(enrolment, fetch, lambda model: weights)
     monkeypatch.setattr(Dispatcher, "load_models", lambda *_: 1)
     monkeypatch.setattr(Driver, "_mine", _mine)
     monkeypatch.setattr(Driver, "_publish", _publish)

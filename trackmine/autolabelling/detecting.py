@@ -16,7 +16,7 @@ from trackmine.geometry.boxes import iou_matrix, sizes, suppress
 from trackmine.geometry.flow import continuity, flow_both_ways
 from trackmine.geometry.masks import pixel_bounds
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import fetch_weights
+from trackmine.inference.weights import fetch_version
 from trackmine.mining.preprocessing import working_size
 from trackmine.models.embedder import Embedder
 from trackmine.schemas.recordings import Sequence
@@ -43,7 +43,7 @@ class AutolabelWorker:
     """Holds the detector and the run's embedder."""
 
     def __init__(self, job: AutolabelJob, engine: Engine) -> None:
-        self._weights = {role: fetch_weights(model.id, model.revision) for role, model in job.models.items()}
+        self._weights = {role: fetch_version(model) for role, model in job.models.items()}
         self._engine = engine
         self._detector = open_detector(self._weights["detector"], engine)
 

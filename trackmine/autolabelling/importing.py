@@ -14,7 +14,7 @@ from trackmine.export.export_index import ExportIndex
 from trackmine.export.label_changes import NewTrack, compare_labels
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import fetch_weights
+from trackmine.inference.weights import fetch_version
 from trackmine.models.embedder import Embedder
 from trackmine.schemas.settings.execution import EngineSettings
 from trackmine.store.corrections import Draw, correct
@@ -57,7 +57,7 @@ def _drawn(
     """Give each new track a crop, from its middle frame."""
     embedder = None
     if tracks and (model := run_embedder(run)):
-        embedder = Embedder(fetch_weights(model.id, model.revision), Engine.choose(settings, usable_threads()))
+        embedder = Embedder(fetch_version(model), Engine.choose(settings, usable_threads()))
     recordings = {sequence.name: sequence for sequence in run.manifest.sequences}
     for name, group in groupby(
         sorted(tracks, key=lambda each: (each.sequence, each.middle)), lambda each: each.sequence

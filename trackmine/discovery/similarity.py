@@ -11,7 +11,7 @@ from trackmine.discovery.neighbours import CentredEmbeddings, directions, rows_b
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import fetch_weights
+from trackmine.inference.weights import fetch_version
 from trackmine.models.embedder import Embedder
 from trackmine.store.embedders import table_embedder
 from trackmine.store.embeddings import read_run_embeddings
@@ -81,7 +81,7 @@ class SimilarSearch:
     @cached_property
     def _embedder(self) -> Embedder:
         model = table_embedder(self._run)
-        return Embedder(fetch_weights(model.id, model.revision), Engine())
+        return Embedder(fetch_version(model), Engine())
 
 
 def describe_matches(run: Run, matches: Sequence[tuple[str, float]], measure: str) -> pa.Table:

@@ -15,8 +15,7 @@ from trackmine.cores import usable_threads
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import fetch_weights
-from trackmine.models.embedder import Embedder
+from trackmine.models.embedder import Embedder, fetch_embedder
 from trackmine.models.triplet_model import CONFIG_FILE, MODEL_TYPE, TENSOR_FILE, is_trained
 from trackmine.schemas.settings.discovery import TrainEmbeddingSettings
 from trackmine.sources.coco_labels import Box, read_coco
@@ -51,7 +50,7 @@ def train_triplet_model(
         )
     if missing := next((name for name in boxes if not (images / name).exists()), None):
         raise TrackmineError(f"{images / missing} is missing; say where the data set's images are with --images")
-    backbone = fetch_weights(settings.backbone)
+    backbone = fetch_embedder(settings.backbone)
     if is_trained(backbone):
         raise TrackmineError(f"{settings.backbone} is itself a trained embedding; give an image backbone or a detector")
 

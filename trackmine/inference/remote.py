@@ -4,7 +4,7 @@ from pathlib import Path
 
 from trackmine.files import Location
 from trackmine.inference.downloads import BACKBONE, model_files
-from trackmine.inference.weights import Weights, fetch_weights
+from trackmine.inference.weights import Weights, fetch_version, fetch_weights
 from trackmine.schemas.manifest import ModelVersion
 
 _DESCRIPTIONS = ("config.json", "camera.json")  # where `train-embedding` and `adapt` name a backbone
@@ -12,7 +12,7 @@ _DESCRIPTIONS = ("config.json", "camera.json")  # where `train-embedding` and `a
 
 def shared_copy(model: ModelVersion, shelf: Location) -> ModelVersion:
     """Give the same model where other machines can fetch it. It is copied if it, or its backbone, is a folder here."""
-    weights = fetch_weights(model.id, model.revision) if _is_folder(model) or "://" in model.id else None
+    weights = fetch_version(model) if _is_folder(model) or "://" in model.id else None
     backbone = _local_backbone(weights) if weights else None
     if not (weights and (backbone or _is_folder(model))):
         return model
@@ -20,7 +20,7 @@ def shared_copy(model: ModelVersion, shelf: Location) -> ModelVersion:
     if backbone:
         _upload(backbone, copy / BACKBONE)
     _upload(weights, copy)
-    return ModelVersion(id=copy.uri, revision=model.revision)
+    return model.model_copy(update={"id": copy.uri})
 
 
 def fetch_backbone(backbone: ModelVersion, model_folder: Path) -> Weights:

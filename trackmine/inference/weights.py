@@ -80,6 +80,11 @@ def fetch_weights(model: str, revision: str | None = None) -> Weights:
     return Weights(version, folder)
 
 
+def fetch_version(model: ModelVersion) -> Weights:
+    """Get the files of a model that a run or a job names."""
+    return Weights(model, fetch_weights(model.id, model.revision).folder)
+
+
 def is_downloaded(model: str) -> bool:
     """Tell, with no connection, whether a model is a folder here or is whole in the hub's cache."""
     snapshot = cached_snapshot(model, TESTED_REVISIONS.get(model))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import fetch_weights
+from trackmine.inference.weights import fetch_version
 from trackmine.mining.crops import decode_jpeg, representative
 from trackmine.models.embedder import Embedder
 from trackmine.schemas.manifest import ModelVersion
@@ -80,7 +80,7 @@ def plan_embedding(run: Run, model: ModelVersion) -> EmbeddingPlan:
     """Split the crops that lack `model`'s embeddings into parts."""
     files = {name: list(_split(run.root / "crops" / name, model)) for name in stale_files(run, model)}
     added = unembedded_crops(run, model)["track_id"].to_pylist()
-    key = hashlib.sha1(f"{added} {model.revision}".encode()).hexdigest()
+    key = hashlib.sha1(f"{added} {model.stamp}".encode()).hexdigest()
     return EmbeddingPlan(Drafts(run.root), model, files, CropPart(key, None, range(0), len(added)) if added else None)
 
 
@@ -89,7 +89,7 @@ class EmbeddingWorker:
 
     def __init__(self, job: EmbeddingJob, engine: Engine) -> None:
         self._model = model = job.models["embedder"]
-        self._embedder = Embedder(fetch_weights(model.id, model.revision), engine)
+        self._embedder = Embedder(fetch_version(model), engine)
 
     def __call__(self, task: tuple[Drafts, CropPart], progress: Callable[[float], None]) -> None:
         drafts, part = task
@@ -125,7 +125,7 @@ def commit_embeddings(plan: EmbeddingPlan) -> None:
 def _split(file: Location, model: ModelVersion) -> Iterator[CropPart]:
     with file.open() as stream:
         layout = pq.read_metadata(stream)
-    source = f"{file.name} {model.revision} {file.filesystem.ukey(file.path)}"
+    source = f"{file.name} {model.stamp} {file.filesystem.ukey(file.path)}"
     start, crops, enough = 0, 0, max(PART_CROPS, layout.num_rows / MAX_PARTS)
     for end in range(1, layout.num_row_groups + 1):
         crops += layout.row_group(end - 1).num_rows

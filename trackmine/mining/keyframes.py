@@ -16,7 +16,7 @@ STILL_RATE = 0.5
 SPARE = 1.2  # further keyframes for each first one, at most
 MIN_SPARE = 2  # keyframes, so that an object in a short scene can be confirmed
 MAX_CHEAPER = 2
-PROPOSER_COST = 2.0  # of a pixel, against the oracle's
+PROPOSER_COST = 3.0  # of a pixel, against the oracle's
 
 
 @dataclass(frozen=True)

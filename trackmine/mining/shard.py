@@ -11,7 +11,7 @@ import numpy as np
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
 from trackmine.inference.engine import Engine, expect_sizes
-from trackmine.inference.weights import fetch_weights
+from trackmine.inference.weights import fetch_version
 from trackmine.mining.crops import choose_crops, context_jpeg, crop_jpeg, decode_jpeg, thumbnail_jpeg
 from trackmine.mining.keyframes import SceneKeyframes, choose_keyframes
 from trackmine.mining.oracle import Oracle
@@ -47,7 +47,7 @@ class MiningWorker:
     """Holds a job's models, and mines one shard at each call."""
 
     def __init__(self, job: MiningJob, engine: Engine) -> None:
-        weights = {role: fetch_weights(model.id, model.revision) for role, model in job.models.items()}
+        weights = {role: fetch_version(model) for role, model in job.models.items()}
         engine = replace(engine, int8=True)
         self.oracle = Oracle(weights["oracle"], engine, job.settings)
         self.settings = job.settings.model_copy(update={"min_detection": self.oracle.min_detection})

@@ -27,6 +27,18 @@ class PatchBackbone(PooledBackbone):
         return (self.model(self.normalise(crops)).last_hidden_state,)
 
 
+class PooledPatches(PooledBackbone):
+    def example(self) -> ExampleInputs:
+        return super().example()[0], [(0,)]
+
+    def forward(self, crops: Tensor) -> tuple[Tensor]:
+        """Sum a square crop's patches under a Hann window, since its edges are mostly background."""
+        side = crops.shape[1] // self.model.config.patch_size
+        window = torch.hann_window(side + 2, periodic=False, device=crops.device)[1:-1]
+        patches = self.model(self.normalise(crops)).last_hidden_state[:, -side * side :]
+        return ((patches * window.outer(window).reshape(-1, 1)).sum(1),)
+
+
 class ImageTower(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()

@@ -61,9 +61,9 @@ def require_similarity_for(model: str, embedder: ModelVersion) -> None:
     """Refuse a similarity network that has never seen this embedder's vectors."""
     weights = fetch_weights(model)
     backbone = TripletModel.read(weights).backbone
-    if embedder.revision not in (weights.version.revision, backbone.revision):
+    if embedder.stamp not in (weights.version.stamp, backbone.stamp):
         raise TrackmineError(
-            f"{model} compares its own embeddings or those of {backbone.id}, and the run has those of {embedder.id}; "
+            f"{model} compares its own embeddings or those that it was trained on, and the run has others; "
             f"first run `trackmine embed` with --embedder {model}"
         )
 

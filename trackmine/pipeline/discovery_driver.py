@@ -7,8 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from trackmine.errors import TrackmineError
-from trackmine.inference.weights import fetch_weights
 from trackmine.mining.embedding import EmbeddingPlan, commit_embeddings, plan_embedding
+from trackmine.models.embedder import fetch_embedder
 from trackmine.pipeline.dispatch import Dispatcher, Progress, ProgressPoller
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.settings.discovery import ClusterSettings
@@ -101,7 +101,7 @@ def cluster_to_name(run: Run) -> tuple[int, str | None] | None:
 
 def _named_model(run: Run, embedder: str) -> ModelVersion:
     if embedder != "oracle":
-        return fetch_weights(embedder).version
+        return fetch_embedder(embedder).version
     if oracle := run.manifest.models.get("oracle"):
         return oracle
     raise TrackmineError(f"{run.root} names no oracle; give a detector's hub id or folder")

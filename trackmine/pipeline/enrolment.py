@@ -10,8 +10,9 @@ import pyarrow as pa
 from trackmine import __version__
 from trackmine.errors import TrackmineError
 from trackmine.inference.weights import fetch_weights
+from trackmine.models.embedder import fetch_embedder
 from trackmine.pipeline.earlier_mining import earlier_mining
-from trackmine.schemas.manifest import Manifest
+from trackmine.schemas.manifest import MINING_ROLE, Manifest
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.shards import MODEL_ROLES, ShardPlan
@@ -56,10 +57,11 @@ def settle_settings(given: Mapping[str, Any], manifest: Manifest | None) -> Mini
 
 
 def new_manifest(settings: MiningSettings) -> Manifest:
+    fetch = dict.fromkeys(MODEL_ROLES, fetch_weights) | {MINING_ROLE: fetch_embedder}
     return Manifest(
         package_version=__version__,
         settings=settings.model_dump(mode="json", exclude=set(settings.PER_INPUT)),
-        models={role: fetch_weights(getattr(settings, role)).version for role in MODEL_ROLES},
+        models={role: fetch[role](getattr(settings, role)).version for role in MODEL_ROLES},
     )
 
 

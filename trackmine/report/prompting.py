@@ -13,7 +13,7 @@ import numpy as np
 from trackmine.cores import usable_threads
 from trackmine.geometry.boxes import areas, centres, clip, iou, iou_matrix, sizes, suppress
 from trackmine.inference.engine import Engine
-from trackmine.inference.weights import fetch_weights
+from trackmine.inference.weights import fetch_version, fetch_weights
 from trackmine.mining.crops import context_jpeg, crop_jpeg, decode_jpeg
 from trackmine.mining.preprocessing import preprocess, split_scenes
 from trackmine.models.embedder import Embedder
@@ -236,4 +236,4 @@ def _segmenter(model: ModelVersion) -> Segmenter:
 
 @cache
 def _embedder(model: ModelVersion) -> Embedder:
-    return Embedder(fetch_weights(model.id, model.revision), Engine(threads=usable_threads()))
+    return Embedder(fetch_version(model), Engine(threads=usable_threads()))

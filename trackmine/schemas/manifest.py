@@ -1,5 +1,7 @@
 """What a run was made from, and how."""
 
+from typing import Literal
+
 from pydantic import JsonValue
 
 from trackmine.schemas.recordings import Record, Sequence
@@ -13,6 +15,13 @@ MINING_ROLE, TABLE_ROLE = "embedder", "table_embedder"
 class ModelVersion(Record):
     id: str
     revision: str
+    pooling: Literal["patches"] | None = None
+    """Of an embedder. None is the model's own pooled output, which is all that format version 1 has."""
+
+    @property
+    def stamp(self) -> str:
+        """Name an embedder's vectors. Those of different stamps cannot be compared."""
+        return f"{self.revision}+{self.pooling}" if self.pooling else self.revision
 
 
 class Manifest(Record):
@@ -25,7 +34,7 @@ class Manifest(Record):
     sequences: list[Sequence] = []
 
     @property
-    def embedder_revision(self) -> str | None:
-        """The revision of the model whose vectors the table `embeddings` holds."""
+    def embedder_stamp(self) -> str | None:
+        """The stamp of the model whose vectors the table `embeddings` holds."""
         model = self.models.get(TABLE_ROLE) or self.models.get(MINING_ROLE)
-        return model.revision if model else None
+        return model.stamp if model else None

@@ -66,7 +66,7 @@ def adopt_found_tracks(connection: duckdb.DuckDBPyConnection, run: Run, sequence
     for track_id, finding in found.items():
         track = {"track_id": track_id, "sequence": sequence.name, "score": finding.score}
         boxes = (box.row() for box in finding.boxes)
-        for row in track_rows(track, boxes, finding.crops, finding.embedding, run.manifest.embedder_revision):
+        for row in track_rows(track, boxes, finding.crops, finding.embedding, run.manifest.embedder_stamp):
             rows.append(row | {"fingerprint": sequence.fingerprint, "frame_time": times.get(row.get("frame"))})
     labels = connection.sql(
         f"""

@@ -132,7 +132,7 @@ class _Draft:
     """Turns corrections into the rows of one edit, checking each against the tracks as they stand."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, run: Run, edit: str, changes: list[Correction]) -> None:
-        self._connection, self._edit, self._embedder = connection, edit, run.manifest.embedder_revision
+        self._connection, self._edit, self._embedder = connection, edit, run.manifest.embedder_stamp
         self.rows: list[Row] = []
         self.names: list[Row] = []
         self.added: list[str] = []

@@ -28,16 +28,16 @@ def stale_files(run: Run, model: ModelVersion) -> list[str]:
     """List the files of `tracks` whose embeddings are missing, or are not `model`'s."""
     mined_with = run.manifest.models.get(MINING_ROLE)
 
-    def revision(name: str) -> bytes | None:
+    def stamp(name: str) -> bytes | None:
         try:
             with (run.root / "embeddings" / name).open() as file:
                 stamps = pq.read_schema(file).metadata or {}
         except FileNotFoundError:
             return None
-        return stamps.get(EMBEDDER_STAMP, mined_with and mined_with.revision.encode())
+        return stamps.get(EMBEDDER_STAMP, mined_with and mined_with.stamp.encode())
 
     names = [name for name in (run.root / "tracks").names() if name.endswith(".parquet") and name != EMPTY_FILE]
-    return [name for name in names if revision(name) != model.revision.encode()]
+    return [name for name in names if stamp(name) != model.stamp.encode()]
 
 
 def unembedded_crops(run: Run, model: ModelVersion) -> pa.Table:
@@ -52,7 +52,7 @@ def unembedded_crops(run: Run, model: ModelVersion) -> pa.Table:
         ANTI JOIN (FROM corrections WHERE action = 'embed' AND embedder = ?) USING (track_id)
         WHERE action = 'crop' ORDER BY track_id, representative DESC, time DESC, frame
         """,
-        [model.revision],
+        [model.stamp],
     )
 
 
@@ -65,7 +65,7 @@ def save_added_embeddings(run: Run, model: ModelVersion, embeddings: pa.Table) -
             SELECT DISTINCT track_id, sequence, fingerprint, 'embed' AS action, fresh.embedding, ? AS embedder
             FROM fresh JOIN corrections USING (track_id) WHERE corrections.action = 'add' ORDER BY track_id
             """,
-            params=[model.revision],
+            params=[model.stamp],
         ).to_arrow_table()
         run.log("corrections").append(pa.Table.from_pylist(rows.to_pylist(), CORRECTIONS))
 
@@ -85,7 +85,7 @@ def switch_embedder(run: Run, model: ModelVersion, files: Mapping[str, Iterable[
     run.save_manifest(manifest.model_copy(update={"models": {**manifest.models, TABLE_ROLE: model}}))
     for name in files:
         (run.root / "embeddings" / name).remove()
-    schema = EMBEDDINGS.with_metadata({EMBEDDER_STAMP: model.revision})
+    schema = EMBEDDINGS.with_metadata({EMBEDDER_STAMP: model.stamp})
     for name, batches in files.items():
         with (
             (run.root / "embeddings" / name).staged(run.staging) as path,

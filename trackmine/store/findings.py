@@ -122,7 +122,7 @@ def _write(run: Run, sequence: str, findings: Iterable[Finding]) -> None:
         key = {"track_id": finding.track_id, "sequence": sequence}
         for table, own in _rows(finding).items():
             rows[table] += [row | key for row in own]
-    stamps = {EMBEDDER_STAMP: revision.encode()} if (revision := run.manifest.embedder_revision) else None
+    stamps = {EMBEDDER_STAMP: stamp.encode()} if (stamp := run.manifest.embedder_stamp) else None
     for table in _TABLES:
         with run.table_writer(table, _stem(sequence), stamps) as writer:
             writer.write_table(pa.Table.from_pylist(rows[table], TABLES[table]))

@@ -131,7 +131,7 @@ class RunViews:
     def _overlay_corrections(self, changed: set[str] | None) -> None:
         [(corrected,)] = self._connection.sql("SELECT count(*) > 0 FROM corrections").fetchall()
         if corrected:
-            self._connection.execute("SET VARIABLE embedder = ?", [self._manifest.embedder_revision])
+            self._connection.execute("SET VARIABLE embedder = ?", [self._manifest.embedder_stamp])
             replay_corrections(self._connection, changed if self._corrected else None)
         if changed is None or corrected != self._corrected:
             for table in TRACK_TABLES:

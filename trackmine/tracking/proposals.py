@@ -24,7 +24,7 @@ MIN_YIELD = 2  # new objects in a round, for another to be worth its cost
 CLEAR_LENGTH, TINY_MARGIN = 64, 0.3
 MIN_CERTAINTY, MIN_ROUGH_CERTAINTY = 0.5, 0.3
 DUPLICATE_IOU = 0.7
-MAX_ON_KNOWN, MAX_IGNORED, MAX_ON_GROUND = 0.4, 0.4, 0.6  # of a mask
+MAX_ON_KNOWN, MAX_IGNORED, MAX_ON_GROUND = 0.4, 0.4, 0.85  # of a mask. Stereo takes much of a low object for ground.
 
 Scored = tuple[Segment, float]
 

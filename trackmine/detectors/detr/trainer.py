@@ -7,7 +7,7 @@ from trackmine.detectors.detr.detector import class_names
 from trackmine.detectors.faster_rcnn.zoo import COCO_CLASSES
 from trackmine.detectors.trainer import Start, Trainer, copy_files, own_command
 from trackmine.errors import TrackmineError
-from trackmine.inference.weights import fetch_weights
+from trackmine.inference.weights import fetch_version, fetch_weights
 from trackmine.schemas.manifest import ModelVersion
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.settings.training import TrainingSettings
@@ -20,7 +20,7 @@ def _start(settings: TrainingSettings, oracles: Sequence[ModelVersion]) -> Start
     if settings.weights is None and len(oracles) > 1:
         raise TrackmineError("the runs were mined with different oracles; say with --weights which to start from")
     if settings.weights is None and oracles:
-        weights = fetch_weights(oracles[0].id, oracles[0].revision)
+        weights = fetch_version(oracles[0])
     else:
         weights = fetch_weights(settings.weights or MiningSettings().oracle)
     if not all((weights.folder / name).exists() for name in _FILES):
