@@ -212,7 +212,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
     parser.add_argument("--tracks", type=int, default=360_000)
-    parser.add_argument("--run", help="For `verdicts`: a run that holds the drives of kitti-raw.")
+    parser.add_argument("--run", help="For `verdicts`: a run of kitti-raw by version 0.1, whose boxes were judged.")
     arguments = parser.parse_args()
     np.set_printoptions(suppress=True)
     with tempfile.TemporaryDirectory() as folder:

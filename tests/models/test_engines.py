@@ -54,6 +54,11 @@ def test_an_engine_gives_what_fp32_gives(engine, exact, street):
     assert np.vecdot(vectors, exact[2]).min() > (0.98 if engine.int8 else 0.99)
 
 
+def test_no_default_model_falls_back_to_torch(street, monkeypatch):
+    monkeypatch.setattr("trackmine.inference.engine._on_torch", lambda graph, *_: pytest.fail(graph))
+    assert outputs(FP32, street)[2].shape == (2, 384)
+
+
 def test_the_oracle_gives_what_transformers_gives(exact, street):
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 

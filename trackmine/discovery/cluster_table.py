@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from trackmine.discovery.assignment import Clustering
 from trackmine.discovery.clustering import cluster_embeddings, min_cluster_size
-from trackmine.discovery.naming import Namer, SuggestedName, common_words, typical_members
+from trackmine.discovery.naming import Namer, SuggestedName, clearest_members, common_words
 from trackmine.discovery.objectness import looks_like_junk, refine_scores
 from trackmine.discovery.ranking import known_embeddings
 from trackmine.discovery.rare import RareQueue, rare_queue
@@ -67,7 +67,8 @@ def cluster_unknowns(run: Run, settings: ClusterSettings, progress: StageProgres
         try:
             model = load_text_model(settings)
             namer = Namer(run, model, own, progress or (lambda stage, done, total: None))
-            names = namer.suggest([ids.take(rows).to_pylist() for rows in typical_members(found)], "Naming clusters")
+            members = [ids.take(rows).to_pylist() for rows in clearest_members(found, scores)]
+            names = namer.suggest(members, "Naming clusters")
             in_background = np.array([*(name.background for name in names), False])[found.cluster[queue.rows]]
             finds, common = ids.take(queue.rows).to_pylist(), common_words(found, names)
             queue = queue.reordered(namer.order_finds(finds, common, in_background))

@@ -19,12 +19,12 @@ from trackmine.store.run import Run
 
 _MEMBERS = (2, 5)  # of a cluster, the fewest and the most that are embedded
 _CROPS = 400  # with more clusters than this allows, each gives fewer members
-_TYPICAL_SHARE = 0.75  # members are spread over this share of the cluster, without its oddest
+_TYPICAL_SHARE = 0.75  # members come from this share of the cluster, without its oddest
 # The background words are a fiftieth of the vocabulary. Groups of objects give them under a tenth of the probability.
 _BACKGROUND_SHARE = 0.1
 # A small crop seldom shows a species or a make, so one is offered only if it has this share of its broader kind.
 _SURE_SHARE = 0.8
-_MIN_OFFERED = 0.1  # probability. Blurred and mixed clusters get less, and nearly always for a wrong word.
+_MIN_OFFERED = 0.15  # probability. Blurred and mixed clusters get less, and nearly always for a wrong word.
 _LIKELIEST = 3
 # Rare finds are checked until so many have passed or so many have been checked.
 _FINDS_PASSED, _FINDS_CHECKED = 20, 48
@@ -105,13 +105,12 @@ def common_words(found: Clustering, names: Sequence[SuggestedName]) -> set[str]:
     return {word for name in names if sizes[name.likeliest[0]] > limit for word in name.likeliest}
 
 
-def typical_members(found: Clustering) -> list[np.ndarray]:
-    """Choose a few rows of each cluster, in the clusters' order."""
+def clearest_members(found: Clustering, scores: np.ndarray) -> list[np.ndarray]:
+    """Choose a few rows of each cluster, in the clusters' order: the best-scoring of its typical ones."""
     groups = rows_by_label(found.cluster)
     count = int(np.clip(_CROPS // len(groups), *_MEMBERS))
-    chosen = []
-    for rows in groups.values():
-        last = max(_TYPICAL_SHARE * (len(rows) - 1), min(count, len(rows)) - 1)
-        places = np.unique(np.linspace(0, last, count).round().astype(int))
-        chosen.append(rows[np.argsort(found.outlier_score[rows], kind="stable")[places]])
-    return chosen
+    typical = (
+        rows[best_rows(-found.outlier_score[rows], max(int(_TYPICAL_SHARE * len(rows)), count))]
+        for rows in groups.values()
+    )
+    return [rows[best_rows(scores[rows], count)] for rows in typical]

@@ -6,6 +6,7 @@ from transformers import AutoModel, SiglipTextModel, SiglipVisionModel
 
 from trackmine.inference.pixels import ExampleInputs, Normalise, example_images
 from trackmine.inference.weights import Weights
+from trackmine.models.embedder import CROP_SIDE
 
 
 class PooledBackbone(nn.Module):
@@ -15,7 +16,7 @@ class PooledBackbone(nn.Module):
         self.model = weights.load(AutoModel)
 
     def example(self) -> ExampleInputs:
-        return (example_images(112, 112),), [(0, 1, 2)]
+        return (example_images(CROP_SIDE, CROP_SIDE),), [(0, 1, 2)]
 
     def forward(self, crops: Tensor) -> tuple[Tensor]:
         return (self.model(self.normalise(crops)).pooler_output.flatten(1),)
@@ -28,15 +29,18 @@ class PatchBackbone(PooledBackbone):
 
 
 class PooledPatches(PooledBackbone):
+    """Sums a crop's patches under a Hann window, since its edges are mostly background."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights)
+        window = torch.hann_window(CROP_SIDE // self.model.config.patch_size + 2, periodic=False)[1:-1]
+        self.window = nn.Buffer(window.outer(window).reshape(-1, 1))
+
     def example(self) -> ExampleInputs:
         return super().example()[0], [(0,)]
 
     def forward(self, crops: Tensor) -> tuple[Tensor]:
-        """Sum a square crop's patches under a Hann window, since its edges are mostly background."""
-        side = crops.shape[1] // self.model.config.patch_size
-        window = torch.hann_window(side + 2, periodic=False, device=crops.device)[1:-1]
-        patches = self.model(self.normalise(crops)).last_hidden_state[:, -side * side :]
-        return ((patches * window.outer(window).reshape(-1, 1)).sum(1),)
+        return ((self.model(self.normalise(crops)).last_hidden_state[:, 1:] * self.window).sum(1),)
 
 
 class ImageTower(nn.Module):

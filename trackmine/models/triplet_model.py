@@ -63,7 +63,8 @@ def require_similarity_for(model: str, embedder: ModelVersion) -> None:
     backbone = TripletModel.read(weights).backbone
     if embedder.stamp not in (weights.version.stamp, backbone.stamp):
         raise TrackmineError(
-            f"{model} compares its own embeddings or those that it was trained on, and the run has others; "
+            f"{model} compares its own embeddings or those of {backbone.id} as it was trained on them, "
+            f"and the run has those of {embedder.id}; "
             f"first run `trackmine embed` with --embedder {model}"
         )
 
