@@ -74,6 +74,11 @@ def steps(run: Path, models: bool) -> Iterator[Step]:
     yield Step("`review`, to its first page", ["review", run], partial(first_page, run))
     yield Step("`name --undo`", ["name", run, "--undo"], partial(trackmine.undo, run))
     if models:
+        model, boxes = out / "model", out / "boxes.parquet"
+        yield step("`train --detector compact`", "train", out=model, detector="compact")
+        detect = ["detect", model, *manifest.inputs, "--out", boxes]
+        yield Step("`detect`, with that model", detect, partial(trackmine.detect, model, manifest.inputs, boxes))
+        yield step("`autolabel`, with that model", "autolabel", model=model)
         for sequence_file in run.glob("embeddings/*.parquet"):
             if sequence_file.stem != "empty":
                 sequence_file.unlink()
