@@ -2,9 +2,9 @@
 
     python scripts/benchmark_mining.py DATA [PART...] [--work FOLDER] [--release CHECKOUT]
 
-The parts are quality, objectness, speed, stock, layouts, presets, cores, length and rates. `speed` runs a checkout of
-the last release beside this one. With --work, runs and the peers' answers are kept there, and a later call measures
-only what is missing.
+The parts are quality, objectness, speed, stock, layouts, presets, cores, length, rates and student. `speed` runs a
+checkout of the last release beside this one. With --work, runs and the peers' answers are kept there, and a later call
+measures only what is missing.
 """
 
 import argparse
@@ -120,6 +120,17 @@ class Benchmark:
             tracks = f"{totals.known_tracks} known and {totals.unknown_tracks} unknown tracks"
             print(f"4 s at {fps} frames a second: {cost.seconds:.1f} s, {tracks}")
 
+    def student(self) -> None:
+        """A compact detector that `adapt` learns from the first quarter of PETS stands in for the oracle."""
+        video, model = self.data / "pets09/S2L1.mp4", self.work / "student"
+        options = "--class", "person", "--last-frame", "199", "--out", model
+        command = [sys.executable, "-m", "trackmine", "adapt", video, *options]
+        print(f"adapt: {self._once('adapt', lambda: measure(command))}")
+        for name, flags in (("pets-oracle", ()), ("pets-student", ("--oracle", str(model)))):
+            cost = self._mine(name, [video], *flags)
+            scores = trackmine.evaluate_tracks(self.work / name, self.data / "pets09/gt.txt", label="person")
+            print(f"{name}: {cost}, {_line(scores)}")
+
     @property
     def _tracking_frames(self) -> Path:
         return self.data / "kitti-tracking/training/image_02/0001"
@@ -228,7 +239,7 @@ def _rate(cost: Cost) -> str:
 
 
 def main() -> None:
-    parts = ["quality", "objectness", "speed", "stock", "layouts", "presets", "cores", "length", "rates"]
+    parts = ["quality", "objectness", "speed", "stock", "layouts", "presets", "cores", "length", "rates", "student"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", choices=[[], *parts], metavar="PART")

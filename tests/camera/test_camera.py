@@ -9,29 +9,23 @@ import pytest
 from tests.recordings import panning
 from trackmine.detectors.camera.linear.camera import LinearCamera
 from trackmine.detectors.camera.linear.features import CELL, Features
-from trackmine.detectors.camera.linear.windows import feature_length
 from trackmine.detectors.protocol import Detections
-from trackmine.geometry.boxes import iou, iou_matrix
+from trackmine.geometry.boxes import iou
 from trackmine.schemas.settings.detection import LearningSettings
 
 SIZE = (320, 192)
-
-
-def picture(boxes):
-    image = panning(1, SIZE)[0] // 4
-    for left, top, right, bottom in boxes[:2].astype(int).tolist():
-        cv2.rectangle(image, (left, top), (right, bottom), (250, 120, 0), -1)
-        cv2.circle(image, (left + 12, top + 14), 7, (255, 255, 255), -1)
-    return image
 
 
 def adapted(scores, **settings):
     """Two like posts walk by. The oracle gives `scores` to them, and to a patch of background."""
     camera = LinearCamera("post", LearningSettings(features="fisher", **settings), Features(SIZE[0] * SIZE[1], None))
     for step in range(10):
+        image = panning(1, SIZE)[0] // 4
         boxes = np.array([[30.0, 30, 54, 90], [150, 100, 174, 160], [250, 20, 274, 80]]) + np.array([3, 0, 3, 0]) * step
-        found = partial(Detections.one_class_each, boxes, np.array(scores), np.zeros(3), ["post"])
-        camera.learn_from(picture(boxes), found)
+        for left, top, right, bottom in boxes[:2].astype(int).tolist():
+            cv2.rectangle(image, (left, top), (right, bottom), (250, 120, 0), -1)
+            cv2.circle(image, (left + 12, top + 14), 7, (255, 255, 255), -1)
+        camera.learn_from(image, partial(Detections.one_class_each, boxes, np.array(scores), np.zeros(3), ["post"]))
     return camera, boxes
 
 
@@ -52,11 +46,3 @@ def test_the_papers_tracker_follows_its_object_and_does_not_stay_on_the_backgrou
     camera, boxes = adapted([0.991, 0.6, 0.6], refine=False, margin=0, joint=joint, oracle_every=100)
     [box] = camera.ensemble.boxes * CELL
     assert iou(box, boxes[0]) > 0.6
-
-
-def test_the_papers_method_learns_from_whole_fisher_vectors_and_finds_a_like_object():
-    camera, boxes = adapted([0.991, 0.6, 0.6], refine=False, margin=0, oracle_every=100)
-    gaussians, length = camera.features.fitted["means"].shape
-    assert len(camera.ensemble.mean.model) == feature_length(2 * gaussians * length)
-    [found] = camera.detector()([picture(boxes)])
-    assert (iou_matrix(boxes[:2], found.boxes[:2]).max(1) > 0.4).all()

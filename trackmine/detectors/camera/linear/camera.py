@@ -66,8 +66,6 @@ class LinearCamera:
         if not self.features.fitted:
             self.features.fit(resized, seeds, by_window=not self.settings.refine)
         cells, ignored = self.features.cells(resized), self.bystanders[:, :4]
-        if not self.updates:  # Fisher vectors may be longer than whitened cells
-            self.ensemble.mean = RunningMean(np.zeros(feature_length(cells.cells.shape[2])))
         for seed, score in zip(seeds, scores, strict=True):
             self.seeds[0] += self.ensemble.enrol(cells, seed, score, np.vstack([seeds, ignored]), random)
         detected = ignored[self._confidences >= self._trusted] if reviews else ignored[:0]

@@ -1,4 +1,4 @@
-"""From a frame to its map of cells, by either kind of feature."""
+"""From a frame to its map of whitened cells, by either kind of feature."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +17,6 @@ from trackmine.inference.weights import Weights
 CELL = 8  # pixels of the resized frame
 CHANNELS = 64
 NETWORK_CHANNELS = (24, 40)  # the share of each layer
-SMALL_VOCABULARY, FULL_VOCABULARY = 16, 32  # Gaussians, for Fisher vectors that are whitened and that are not
 MAX_ENLARGEMENT = 2.0
 WINDOW_LENGTH = 2.0  # about that of a window that is not normalised, so that the same learning rates suit both
 
@@ -43,28 +42,26 @@ class Features:
     def fit(self, resized: np.ndarray, seeds: Boxes, by_window: bool) -> None:
         """Half of the attention goes to the seeds, which are a small part of a frame.
 
-        With `by_window`, windows will be normalised, and Fisher vectors keep their full length, as in the paper.
+        With `by_window`, windows will be normalised.
         """
         on_seeds = np.zeros((resized.shape[0] // CELL, resized.shape[1] // CELL))
         for left, top, right, bottom in seeds.clip(0, np.tile(on_seeds.shape[::-1], 2) - 1).astype(int):
             on_seeds[top : bottom + 1, left : right + 1] = 1
         attention = (on_seeds / on_seeds.sum() + 1 / on_seeds.size) / 2
-        self.fitted = {"window_length": np.array([WINDOW_LENGTH])} if by_window else {}
-        if not self.trunk:
-            self.fitted |= fit_vocabulary(resized, attention, FULL_VOCABULARY if by_window else SMALL_VOCABULARY)
-            if by_window:
-                return
+        self.fitted = {} if self.trunk else fit_vocabulary(resized, attention)
+        if by_window:
+            self.fitted["window_length"] = np.array([WINDOW_LENGTH])
         widths = NETWORK_CHANNELS if self.trunk else (CHANNELS,)
         for index, (layer, channels) in enumerate(zip(self._layers(resized), widths, strict=True)):
             pooled = cv2.resize(attention, layer.shape[1::-1], interpolation=cv2.INTER_AREA)
             self.fitted[f"whitening{index}"] = fit_whitening(layer, pooled, channels)
 
     def cells(self, resized: np.ndarray) -> CellMap:
-        layers = self._layers(resized)
-        if "whitening0" in self.fitted:
-            fine, *coarse = (whiten(layer, self.fitted[f"whitening{index}"]) for index, layer in enumerate(layers))
-            layers = [np.concatenate([fine, *(cv2.resize(layer, fine.shape[1::-1]) for layer in coarse)], 2)]
-        return CellMap(unit(layers[0]), self.fitted["window_length"].item() if "window_length" in self.fitted else None)
+        fine, *coarse = (
+            whiten(layer, self.fitted[f"whitening{index}"]) for index, layer in enumerate(self._layers(resized))
+        )
+        cells = unit(np.concatenate([fine, *(cv2.resize(layer, fine.shape[1::-1]) for layer in coarse)], 2))
+        return CellMap(cells, self.fitted["window_length"].item() if "window_length" in self.fitted else None)
 
     def _layers(self, resized: np.ndarray) -> list[np.ndarray]:
         return self.trunk(resized) if self.trunk else [fisher_cells(resized, self.fitted)]

@@ -17,7 +17,9 @@ SPACING = 4  # pixels between descriptors, and the side of a SIFT bin; a cell ho
 ORIENTATIONS = 8
 FLAT = 8.0  # the gradient in a descriptor below which it fades, so that noise is not blown up into texture
 COLOUR_WEIGHT = 1 / 128
-DESCRIPTORS_PER_GAUSSIAN = 500  # that the mixture is fitted on
+DESCRIPTOR_LENGTH = 16  # after PCA
+GAUSSIANS = 16
+FITTED_DESCRIPTORS = 8000
 
 
 def dense_descriptors(image: np.ndarray) -> np.ndarray:
@@ -39,16 +41,16 @@ def dense_descriptors(image: np.ndarray) -> np.ndarray:
     return np.concatenate([sift, colour * np.float32(COLOUR_WEIGHT)], 2)
 
 
-def fit_vocabulary(image: np.ndarray, attention: np.ndarray, size: int) -> Tensors:
-    """Fit a PCA to `size` numbers, and as many Gaussians. `attention` is each cell's probability of being sampled."""
+def fit_vocabulary(image: np.ndarray, attention: np.ndarray) -> Tensors:
+    """A PCA and a mixture of Gaussians. `attention` is each cell's probability of being sampled."""
     from sklearn.mixture import GaussianMixture
 
     probabilities = np.kron(attention, np.full((2, 2), 0.25)).ravel()
     descriptors = dense_descriptors(image).reshape(len(probabilities), -1)
-    centre, axes, _ = principal_axes(descriptors, probabilities, size)
-    sample = np.random.default_rng(0).choice(descriptors, DESCRIPTORS_PER_GAUSSIAN * size, p=probabilities)
+    centre, axes, _ = principal_axes(descriptors, probabilities, DESCRIPTOR_LENGTH)
+    sample = np.random.default_rng(0).choice(descriptors, FITTED_DESCRIPTORS, p=probabilities)
     with warnings.catch_warnings(action="ignore"):  # a vocabulary need not have converged
-        mixture = GaussianMixture(size, covariance_type="diag", reg_covar=1e-4, max_iter=25, random_state=0)
+        mixture = GaussianMixture(GAUSSIANS, covariance_type="diag", reg_covar=1e-4, max_iter=25, random_state=0)
         mixture.fit(((sample - centre) @ axes).astype(np.float64))
     fitted = {"priors": mixture.weights_, "means": mixture.means_, "variances": mixture.covariances_}
     return {name: array.astype(np.float32) for name, array in (fitted | {"centre": centre, "axes": axes}).items()}

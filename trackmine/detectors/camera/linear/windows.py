@@ -7,7 +7,6 @@ Normalising by window only divides that score by the window's norm, which is the
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -38,7 +37,7 @@ def feature_length(channels: int) -> int:
 @dataclass(frozen=True)
 class CellMap:
     cells: np.ndarray
-    """(rows, columns, channels), around 0, so that what lies outside the frame counts as average."""
+    """(rows, columns, channels), centred, so that what lies outside the frame counts as average."""
     length: float | None = None
     """The L2 norm to which each window is brought. Without it a small window, which averages few cells, has the
     longest feature, and so outscores the whole object."""
@@ -50,11 +49,7 @@ class CellMap:
 
     @cached_property
     def _integral(self) -> np.ndarray:
-        sums = np.pad(self.cells, ((1, 0), (1, 0), (0, 0)))
-        for lines in (sums, sums.swapaxes(0, 1)):  # several times as fast as cumsum, which strides across the channels
-            for before, line in pairwise(lines):
-                line += before
-        return sums
+        return cv2.integral(self.cells, sdepth=cv2.CV_32F).reshape(self.size[1] + 1, self.size[0] + 1, -1)
 
     def describe(self, boxes: Boxes) -> np.ndarray:
         """(boxes, feature length): the paper's phi."""
@@ -95,9 +90,8 @@ class CellMap:
     def _window_norms(self, wide: float, tall: float) -> np.ndarray:
         """Those of all windows of a shape. It is approximate: each part's is interpolated from parts on whole cells."""
         if (wide, tall) not in self._norms:
-            width, height = self.size
-            bands = _averaging(tall / (ROWS - 2), height) @ self.cells.reshape(height, -1)
-            parts = _averaging(wide / (COLUMNS - 2), width) @ bands.reshape(self.cells.shape)
+            kernels = _averaging(wide / (COLUMNS - 2)), _averaging(tall / (ROWS - 2))
+            parts = cv2.sepFilter2D(self.cells, -1, *kernels, borderType=cv2.BORDER_CONSTANT)
             squares = np.einsum("yxc,yxc->yx", parts, parts)
             across, down = _part_centres(wide, self.size[0], False), _part_centres(tall, self.size[1], True)
             self._norms[wide, tall] = np.sqrt(down @ squares @ across.T) + 1e-6
@@ -131,10 +125,11 @@ def _slide(side: float, length: int, vertical: bool) -> tuple[np.ndarray, np.nda
     return starts, (np.diff(covered, axis=1) / (edges[1] - edges[0])).reshape(len(starts), -1).astype(np.float32)
 
 
-def _averaging(side: float, length: int) -> np.ndarray:
-    """The (length, length) matrix that averages over `side` cells around each, and over at least one."""
-    side, apart = max(side, 1), np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
-    return ((side / 2 + 0.5 - apart).clip(0, 1) / side).astype(np.float32)
+def _averaging(side: float) -> np.ndarray:
+    """The kernel that averages over `side` cells, and over at least one."""
+    side = max(side, 1)
+    reach = np.ceil(side / 2 - 0.5)
+    return ((side / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1))).clip(0, 1) / side).astype(np.float32)
 
 
 @lru_cache(maxsize=128)
