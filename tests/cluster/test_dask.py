@@ -57,7 +57,7 @@ def test_dask_workers_get_a_local_model_through_the_run(dask, s3, expected, tmp_
 
 
 def test_dask_workers_report_a_model_that_they_cannot_load(dask, s3, tmp_path):
-    (tmp_path / "config.json").write_text("not JSON")
+    (tmp_path / "config.json").write_text('{"model_type": "detr", "id2label": {"0": "post"}}')
     (tmp_path / "model.safetensors").write_text("not tensors")
     status, said = attempt(*dask.mine(s3 / "broken", "--oracle", tmp_path))
     assert status == 1 and "the job on DaskRunner failed: cannot load the model" in said, said
