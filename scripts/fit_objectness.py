@@ -11,16 +11,19 @@ the cones or the fish, on which the probes are measured.
 import argparse
 import csv
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import cv2
 import numpy as np
+from novel_sets import EDGES
 from safetensors.numpy import load_file, save_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
 from trackmine.geometry.boxes import iou
+from trackmine.geometry.flow import pixel_grid
 from trackmine.inference.engine import Engine, expect_sizes
 from trackmine.inference.weights import fetch_weights
 from trackmine.models.proposer import Segmenter
@@ -32,7 +35,7 @@ from trackmine.tracking.objectness import CELLS, PROBES, SHAPE_ONLY, checkpoint_
 from trackmine.tracking.segments import find_segments
 
 TARGETS = {"object": 1.0, "part": 0.25, "background": 0.0}  # a part, or what could not be made out
-DRAWN_PICTURES, DRAWN_SIZE = 36, (640, 480)
+DRAWN_PICTURES, FLAT_PICTURES, DRAWN_SIZE = 36, 40, (640, 480)
 SAME_MASK_IOU = 0.7
 INVERSE_PENALTY = 0.0004
 SHAPE_WEIGHT = 4  # the few numbers of a shape are penalised less than the thousand features
@@ -48,15 +51,15 @@ def labelled_segments(data, segmenter):
             [sequence], _ = find_sequences([str(files[name])], MiningSettings())
             frame = next(each for each in read_sequence(sequence) if each.number == number)
             [encoded] = segmenter([frame.read(size := (frame.width, frame.height))])
-            for row in rows:
-                box, point = (
-                    np.array([[float(row[key]) for key in keys]]) for keys in (("x1", "y1", "x2", "y2"), "xy")
-                )
-                is_box = row["level"] == "box"
-                masks = encoded.at_large_boxes(box) if is_box else encoded.at_points(point, int(row["level"]))
-                nearest = max(find_segments(masks, size, 0.4), key=lambda each: iou(each.box, box[0]), default=None)
-                if nearest and iou(nearest.box, box[0]) >= SAME_MASK_IOU:
-                    yield nearest, TARGETS[row["verdict"]], name
+            for level, own in groupby(sorted(rows, key=itemgetter("level")), itemgetter("level")):
+                own = list(own)
+                boxes, points = (np.array([[row[key] for key in keys] for row in own], float) for keys in (EDGES, "xy"))
+                masks = encoded.at_large_boxes(boxes) if level == "box" else encoded.at_points(points, int(level))
+                segments = find_segments(masks, size, 0.4)
+                for row, box in zip(own, boxes, strict=True):
+                    nearest = max(segments, key=lambda each: iou(each.box, box), default=None)
+                    if nearest and iou(nearest.box, box) >= SAME_MASK_IOU:
+                        yield nearest, TARGETS[row["verdict"]], name
 
 
 def drawn_segments(data, segmenter):
@@ -72,19 +75,58 @@ def drawn_segments(data, segmenter):
         )
         outlines = [_draw(picture, centre, radius, random) for centre, radius in places[:: 1 + index % 4]]
         [encoded] = segmenter([picture])
-        for outline in outlines:
-            x, y, width, height = cv2.boundingRect(outline)
-            box, inside = np.array([x, y, x + width, y + height], float), np.argwhere(cv2.erode(outline, None))[:, ::-1]
-            if len(outlines) > 1:
-                prompted = [encoded.at_points(random.choice(inside, 1))]
-            else:
-                prompted = [
-                    encoded.at_points(random.choice(inside, 4), np.array([1, 1, 2, 2])),
-                    encoded.at_large_boxes(box[None]),
-                ]
-            for each in (segment for masks in prompted for segment in find_segments(masks, DRAWN_SIZE, 0.5)):
-                if iou(each.box, box) >= SAME_MASK_IOU:
-                    yield each, TARGETS["object"], f"drawn {index}"
+        yield from _drawn(encoded, outlines, random, f"drawn {index}")
+
+
+def flat_segments(segmenter):
+    """The same for drawn patches in the ground, such as a hole, a puddle or a stain, which have no shading of their own."""
+    random = np.random.default_rng(1)
+    for index in range(FLAT_PICTURES):
+        colour = random.uniform(60, 190) + random.normal(0, random.choice([4, 20]), 3)
+        picture, outlines = _ground(colour, random), []
+        for centre, radius in [((320, 240), 190)] if index % 2 else [((170, 130), 110), ((460, 340), 130)]:
+            outlines.append(_ragged(centre, radius, random))
+            tone = colour * random.choice([0.4, 0.6, 0.75, 1.25, 1.5]) + random.normal(0, 6, 3)
+            share = cv2.GaussianBlur(outlines[-1].astype(np.float32), None, random.uniform(0.6, 3))[..., None]
+            picture += share * (_ground(tone, random) - picture)
+        jpeg = cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), (cv2.IMWRITE_JPEG_QUALITY, 70))[1]
+        [encoded] = segmenter([cv2.imdecode(jpeg, cv2.IMREAD_COLOR)])
+        yield from _drawn(encoded, outlines, random, f"flat {index}")
+
+
+def _drawn(encoded, outlines, random, name):
+    """Prompt each drawn object as mining would, and give the masks that fit it."""
+    for outline in outlines:
+        x, y, width, height = cv2.boundingRect(outline)
+        box, inside = np.array([x, y, x + width, y + height], float), np.argwhere(cv2.erode(outline, None))[:, ::-1]
+        if len(outlines) > 2:
+            prompted = [encoded.at_points(random.choice(inside, 1))]
+        else:
+            coarse = encoded.at_points(random.choice(inside, 4), np.array([1, 1, 2, 2]))
+            prompted = [coarse, encoded.at_large_boxes(box[None])]
+        for each in (segment for masks in prompted for segment in find_segments(masks, DRAWN_SIZE, 0.5)):
+            if iou(each.box, box) >= SAME_MASK_IOU:
+                yield each, TARGETS["object"], name
+
+
+def _noise(grain, random):
+    cells = random.normal(size=(int(480 / grain) + 2, int(640 / grain / random.uniform(1, 2)) + 2))
+    return cv2.resize(cells, DRAWN_SIZE, interpolation=cv2.INTER_CUBIC)
+
+
+def _ground(colour, random):
+    """Smooth as water or rough as gravel, with blotches."""
+    roughness = random.choice([0.01, 0.05, 0.1, 0.2])
+    fine, coarse = (sum(_noise(grain, random) for grain in grains) for grains in ((1.5, 3, 6), (20, 60, 200)))
+    return colour * (1 + roughness / 2 * fine + random.uniform(0.01, 0.05) * coarse)[..., None]
+
+
+def _ragged(centre, radius, random):
+    """The mask of a round patch with a broken edge, as it looks from the side."""
+    axes = radius * random.uniform(0.5, 1) * np.array([1, random.uniform(0.25, 0.8)])
+    distance = np.linalg.norm((pixel_grid(*DRAWN_SIZE) - centre) / axes, axis=-1)
+    edge = 1 + random.uniform(0.02, 0.12) * (_noise(radius / 4, random) + _noise(8, random) / 3)
+    return (distance < edge).astype(np.uint8)
 
 
 def _surface(random):
@@ -156,4 +198,4 @@ if __name__ == "__main__":
     proposer = fetch_weights(arguments.proposer)
     segmenter = Segmenter(proposer, Engine(int8=True))
     labelled = [*labelled_segments(arguments.data, segmenter), *drawn_segments(arguments.data, segmenter)]
-    write_probes(labelled, checkpoint_key(proposer))
+    write_probes([*labelled, *flat_segments(segmenter)], checkpoint_key(proposer))

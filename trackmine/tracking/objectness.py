@@ -20,7 +20,7 @@ class Objectness:
     weights: np.ndarray
     """For the first so many of a segment's `inputs`."""
     cell_weights: np.ndarray | None = None
-    """For one cell of the encoder's output."""
+    """(levels, 1 + channels), for one cell of the encoder's output."""
 
     @classmethod
     def of(cls, proposer: Weights) -> "Objectness":
@@ -31,11 +31,14 @@ class Objectness:
     def __call__(self, segments: Sequence[Segment]) -> np.ndarray:
         return expit([inputs(each)[: len(self.weights)] @ self.weights for each in segments])
 
-    def of_cells(self, embedding: np.ndarray) -> np.ndarray:
-        """Rank the cells of (rows, columns, channels) by the chance of lying on an object, or else of being unusual."""
+    def of_cells(self, embedding: np.ndarray, level: int) -> np.ndarray:
+        """Give each cell of (rows, columns, channels) the chance that a prompt there finds an object.
+
+        Without a probe, all are taken to be certain, and the unusual ones more so.
+        """
         if self.cell_weights is None:
-            return np.linalg.norm(embedding - embedding.mean((0, 1)), axis=-1)
-        return embedding @ self.cell_weights
+            return 1 + np.linalg.norm(embedding - embedding.mean((0, 1)), axis=-1)
+        return expit(self.cell_weights[level, 0] + embedding @ self.cell_weights[level, 1:])
 
 
 def inputs(segment: Segment) -> np.ndarray:

@@ -7,6 +7,7 @@ from trackmine.models.proposer import CELL, EncodedImage
 from trackmine.tracking.objectness import Objectness
 from trackmine.tracking.scenes import View
 
+MIN_PROMISE = 0.1  # the chance of finding an object, for which a prompt is worth its cost
 SAME_THING = 0.45  # the cosine at which a neighbouring cell would give the same masks
 
 
@@ -18,7 +19,8 @@ def choose_points(
     columns, rows = (-(-length // side) for length in view.size)
     free = cv2.resize(settled.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) < 0.85
     embedding = encoded.embedding(level)[:rows, :columns]
-    cells = _choose_cells(embedding, objectness.of_cells(embedding), free, count)
+    promise = objectness.of_cells(embedding, level)
+    cells = _choose_cells(embedding, promise, free & (promise >= MIN_PROMISE), count)
     return _aim(cells, side * view.shrink[0], view.small, settled) / view.shrink[:2]
 
 
@@ -32,7 +34,7 @@ def _choose_cells(embedding: np.ndarray, promise: np.ndarray, free: np.ndarray, 
             chosen.append((column, row))
             around = np.s_[max(0, row - 1) : row + 2, max(0, column - 1) : column + 2]
             free[around] &= features[around] @ features[row, column] < SAME_THING
-    return np.array(chosen).reshape(-1, 2)
+    return np.array(chosen, int).reshape(-1, 2)
 
 
 def _aim(cells: np.ndarray, side: float, image: np.ndarray, settled: np.ndarray) -> np.ndarray:
