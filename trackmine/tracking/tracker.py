@@ -8,6 +8,7 @@ import numpy as np
 
 from trackmine.detectors.protocol import Detections
 from trackmine.geometry import masks
+from trackmine.geometry.boxes import iou
 from trackmine.models.proposer import EncodedImage
 from trackmine.schemas.recordings import Span
 from trackmine.schemas.settings.mining import TRUSTED, MiningSettings
@@ -28,6 +29,7 @@ from trackmine.tracking.selection import Occupancy, select_known
 
 SURE_PROPOSAL = 0.6  # the objectness from which a proposal earns more keyframes, and a mover needs no proposer
 SURE_LARGE_MOVER = 0.8  # under that it is often only a piece of its object, which the proposer can find whole
+SAME_MOVER = 0.2  # IoU. A moving region is often only a piece of its object.
 
 
 class SceneTracker:
@@ -109,9 +111,13 @@ class SceneTracker:
         return kept
 
     def _is_confirmed(self, track: Track) -> bool:
-        """A proposal must be found again, if flow takes it to another of the proposer's keyframes."""
-        evidence = Evidence.of(track, np.array(list(self.proposal_counts)))
-        refuted = evidence.detections == 1 < evidence.keyframes
+        """A proposal must be found again, if flow takes it to another of the proposer's keyframes.
+
+        One that is seen to move needs no second look, which flow would often miss.
+        """
+        evidence, first = Evidence.of(track, np.array(list(self.proposal_counts))), track.detections[0]
+        moving = np.vstack([np.zeros((0, 4)), *(each.boxes[each.times == first.time] for each in self._movers)])
+        refuted = evidence.detections == 1 < evidence.keyframes and iou(moving, first.box).max(initial=0) < SAME_MOVER
         self._dropped["masks that the proposer found once, and not when it looked again"] += refuted
         return not refuted
 
