@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -111,7 +111,7 @@ class ShardMiner:
         plans = [self._plan(each) for each in chosen]
         # The oracle sees the probes of all scenes together, so that photographs are batched too.
         if self._worker.oracle:
-            self._detect([view for _, schedule in plans for view in schedule.probes])
+            self._detect([view for _, each in plans for view in each.probes[: 1 if each.stands else None]])
         tracklets = [
             tracklet
             for each, plan in zip(chosen, plans, strict=True)
@@ -172,11 +172,16 @@ class ShardMiner:
             for view in scene:
                 view.ignore = view.ignore | ego
 
-    def _detect(self, keyframes: list[View], coarse: bool = False) -> list[Detections]:
+    def _detect(self, keyframes: list[View], probes: Sequence[View] = ()) -> list[Detections]:
+        """With the `probes` of a still camera, look only at what differs from those that have been seen."""
         if oracle := self._worker.oracle:
             with self._stopwatch.stage("oracle"):
+                if seen := [(view, self._detected[view.time]) for view in probes if view.time in self._detected]:
+                    views = [view for view in keyframes if view.time not in self._detected]
+                    pairs = zip(views, oracle.in_changes(views, seen), strict=True)
+                    self._detected |= {view.time: found for view, found in pairs if found is not None}
                 for views in _batches([view for view in keyframes if view.time not in self._detected], oracle.batch):
-                    found = oracle([view.image for view in views], coarse)
+                    found = oracle([view.image for view in views])
                     self._detected |= zip((view.time for view in views), found, strict=True)
                     self._report_keyframes(len(views))
         return [self._detected[view.time] for view in keyframes]
@@ -198,9 +203,7 @@ class ShardMiner:
         scene, span, settings, oracle = chosen.scene, self._span, self._settings, self._worker.oracle
         tracker = SceneTracker(scene, span, movers, oracle.classes if oracle else [], settings, self.dropped)
         if oracle:
-            # Before a camera that stands, the probes show how large its objects are.
-            coarse = schedule.stands and oracle.is_coarse_enough(self._detect(schedule.probes), scene[0].size)
-            tracker.track_known(schedule, partial(self._detect, coarse=coarse))
+            tracker.track_known(schedule, partial(self._detect, probes=schedule.probes if schedule.stands else ()))
         if chosen.flicker is None:
             detected = [view for view in scene if view.time in tracker.oracle_output]
             schedule = proposer_schedule(

@@ -40,6 +40,7 @@ class DetrDetector:
         self._size = processor["size"] if isinstance(processor.get("size"), dict) else {}
         is_padded = processor.get("do_pad") and "trackmine_sides" not in config  # `train` does not pad
         self._padded = processor.get("pad_size") if is_padded else None
+        self.takes_any_size = not (self._padded or self._size.get("height") or self._size.get("max_height"))
         self._stride = _HYBRID_STRIDE if config.get("model_type") in _HYBRID_MODELS else 1
         graph = "detectors.detr.padded_graph:PaddedGraph" if self._padded else "detectors.detr.graph:DetrGraph"
         is_measured = config.get("model_type") == "detr" and not self._padded
