@@ -26,6 +26,7 @@ import trackmine
 
 CATEGORIES = "SELECT category, count(*) FROM observations JOIN categories USING (track_id) GROUP BY 1"
 RARE_FINDS = "FROM clusters JOIN tracks USING (track_id) SELECT track_id, score WHERE rare_rank <= 20"
+LARGEST_BOX = "FROM observations SELECT frame, x1, y1, x2, y2 WHERE sequence = ? ORDER BY y2 - y1 DESC LIMIT 1"
 
 
 class Step(NamedTuple):
@@ -39,11 +40,12 @@ def steps(run: Path, models: bool) -> Iterator[Step]:
     manifest, out = trackmine.open_run(run).manifest, run.parent
     sequence, labels = manifest.sequences[0].name, out / "coco/annotations/instances_train.json"
     track = trackmine.query(run, "SELECT min(track_id) FROM tracks")[0][0].as_py()
+    frame, *box = trackmine.open_run(run).query(LARGEST_BOX, [sequence]).to_pylist()[0].values()
 
     def step(title: str, command: str, *arguments: object, **settings: object) -> Step:
         """A command whose flags are its function's keywords."""
         flags = [
-            f"--no-{name}" if value is False else f"--{name}={value}"
+            f"--no-{name}" if value is False else f"--{name}" if value is True else f"--{name}={value}"
             for name, value in ((name.replace("_", "-"), value) for name, value in settings.items())
         ]
         function = getattr(trackmine, command.replace("-", "_").replace(" ", "_"))
@@ -61,9 +63,16 @@ def steps(run: Path, models: bool) -> Iterator[Step]:
         yield step("`search`, a new phrase", "search", f"a red sign number {time.time_ns() % 9973}")
     yield step("`query`, the rare finds", "query", RARE_FINDS)
     yield step("`similar`", "similar", track)
+    sheet = ["show", run, "--out", out / "sheet.png"]
+    yield Step("`show`", sheet, partial(trackmine.show, run))
     yield step("`name`, a cluster", "name", "thing", cluster=0)
     yield step("`name`, another", "name", "other", cluster=1)
     yield Step("`name --suggest`", ["name", run, "--suggest"], partial(trackmine.suggest_names, run))
+    yield Step("`name --rename`", ["name", run, "other", "--rename", "b"], partial(trackmine.rename, run, "other", "b"))
+    follow = ["follow", run, "b", "--sequence", sequence, "--frame", frame, "--box", ",".join(map(str, box))]
+    yield Step("`follow`", follow, partial(trackmine.follow, run, "b", frame, box, sequence=sequence))
+    approve = ["name", run, "b", "--approve", sequence, frame]
+    yield Step("`name --approve`", approve, partial(trackmine.approve, run, "b", sequence, frame))
     yield step("`evaluate clusters`", "evaluate clusters")
     yield step("`export`, COCO", "export", out=out / "coco", split="none", complete=False)
     yield step("`export`, MOT labels", "export", out=out / "mot", format="mot", images=False, complete=False)
@@ -78,7 +87,10 @@ def steps(run: Path, models: bool) -> Iterator[Step]:
         yield step("`train --detector compact`", "train", out=model, detector="compact")
         detect = ["detect", model, *manifest.inputs, "--out", boxes]
         yield Step("`detect`, with that model", detect, partial(trackmine.detect, model, manifest.inputs, boxes))
+        tracking = partial(trackmine.detect, model, manifest.inputs, out / "ids.parquet", track=True)
+        yield Step("`detect --track`", [*detect[:-1], out / "ids.parquet", "--track"], tracking)
         yield step("`autolabel`, with that model", "autolabel", model=model)
+        yield step("`export --masks`", "export", out=out / "masks", split="none", complete=False, masks=True)
         for sequence_file in run.glob("embeddings/*.parquet"):
             if sequence_file.stem != "empty":
                 sequence_file.unlink()

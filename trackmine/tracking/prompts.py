@@ -21,7 +21,7 @@ def choose_points(
     embedding = encoded.embedding(level)[:rows, :columns]
     promise = objectness.of_cells(embedding, level)
     cells = _choose_cells(embedding, promise, free & (promise >= MIN_PROMISE), count)
-    return _aim(cells, side * view.shrink[0], view.small, settled) / view.shrink[:2]
+    return aim(cells, side * view.shrink[0], view.small, settled) / view.shrink[:2]
 
 
 def _choose_cells(embedding: np.ndarray, promise: np.ndarray, free: np.ndarray, count: int) -> np.ndarray:
@@ -37,7 +37,7 @@ def _choose_cells(embedding: np.ndarray, promise: np.ndarray, free: np.ndarray, 
     return np.array(chosen, int).reshape(-1, 2)
 
 
-def _aim(cells: np.ndarray, side: float, image: np.ndarray, settled: np.ndarray) -> np.ndarray:
+def aim(cells: np.ndarray, side: float, image: np.ndarray, settled: np.ndarray) -> np.ndarray:
     """Find in each cell the pixel that differs most from its surroundings. The centre would miss a thin post."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
     contrast = (1 + np.abs(cv2.blur(grey, (3, 5)) - cv2.blur(grey, (17, 17)))) * cv2.blur(
