@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -52,6 +54,13 @@ def test_every_one_of_many_or_small_shapes_gets_a_tight_box(proposed, radius, co
     overlaps = iou_matrix(truth, boxes).max(1)
     assert overlaps.min() > 0.6 and overlaps.mean() > 0.8
     assert len(boxes) <= count + 3 and not cut_short
+
+
+def test_a_pothole_is_proposed_whole(proposed, data):
+    with av.open(str(data / "video/potholes.mp4")) as video:
+        picture = next(islice(video.decode(video=0), 50, None)).to_ndarray(format="rgb24")
+    pothole = np.array([[256, 154, 526, 238]])  # model-labelled
+    assert iou_matrix(pothole, proposed(picture)[0]).max() > 0.7
 
 
 def test_it_is_told_when_the_prompts_run_out_before_the_objects(proposed):

@@ -36,7 +36,9 @@ def find_changes(view: View, seen: Sequence[tuple[View, Detections]], trusted: f
     differing = [colour_difference(picture, denoised(other.small)) > MIN_CHANGE for other, _ in seen]
     new = cv2.morphologyEx((np.all(differing, 0) & ~view.ignore).view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
     found = Detections.joined([own for _, own in seen], seen[0][1].classes)
-    shares = np.concatenate([_shares(mask, own.boxes * view.shrink) for mask, (_, own) in zip(differing, seen, strict=True)])
+    shares = np.concatenate(
+        [_shares(mask, own.boxes * view.shrink) for mask, (_, own) in zip(differing, seen, strict=True)]
+    )
     sources = np.repeat(np.arange(len(seen)), [len(own) for _, own in seen])
     stays = ((iou_matrix(found.boxes, found.boxes) > SAME_PLACE) & np.not_equal.outer(sources, sources)).any(1)
     same = shares < np.where(stays, HIDDEN, SAME)

@@ -17,6 +17,7 @@ CROP_SIDE, CROP_QUALITY = 128, 90
 CONTEXT_SIDE, CONTEXT_QUALITY = 160, 80
 THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 640, 65
 CROP_MARGIN = 0.05  # of a box's size, on each side
+TINY = 24  # pixels. A shorter box is cropped with its surroundings.
 # A far view is a blur that neither a person nor a model can name, so it needs this length or share of the longest.
 CLEAR_LENGTH, CLEAR_SHARE = 48, 0.7
 CROP_SPACING = 1.0  # seconds of a track for each crop
@@ -48,7 +49,9 @@ def representative(embeddings: Sequence[np.ndarray], total: np.ndarray | None = 
 
 
 def crop_jpeg(image: np.ndarray, box: np.ndarray) -> bytes:
-    """Cut out the tight crop, which is what is embedded."""
+    """Cut out the tight crop, which is what is embedded. A tiny object is told only by its size and outline."""
+    if sizes(box).max() < TINY:
+        return _jpeg(context_crop(image, box), CROP_SIDE, CROP_QUALITY)
     margin = CROP_MARGIN * np.tile(sizes(box), 2) * (-1, -1, 1, 1)
     return _jpeg(image[masks.pixel_bounds(box + margin, *image.shape[1::-1])], CROP_SIDE, CROP_QUALITY)
 
