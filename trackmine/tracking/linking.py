@@ -8,14 +8,15 @@ from itertools import groupby
 import numpy as np
 
 from trackmine.geometry.association import associate
-from trackmine.geometry.boxes import iou, sizes
+from trackmine.geometry.boxes import areas, centres, iou, sizes
 from trackmine.schemas.tracks import Track
 from trackmine.tracking.appearance import colour_distance
 
-MISS_PENALTY = 0.3  # of agreement for each second unseen, so that a track just seen wins a tie
 OTHER_CLASS = 0.6  # multiplies the agreement of detections that the oracle gave no class in common
 MAX_HEIGHT_RATIO = 2.0
 ALIKE, DISSIMILAR = 0.1, 12.0  # past a usual colour distance for one object, agreement falls by e at this rate
+ON_COURSE, OFF_COURSE = 0.1, 3.0  # the same for `_swerve`
+COURSE_SECONDS = 1.5  # of detections, from which a course is taken
 STRICT_SHARE = 0.5  # of a strict rule's least agreement, which must be left after that
 
 
@@ -30,7 +31,7 @@ class Rule:
     margin: float
     """How far apart their ends may lie, in box sizes."""
     is_strict: bool = False
-    """Colours may rule a pair out. Otherwise they only choose among pairs."""
+    """Colours or a swerve may rule a pair out. Otherwise they only choose among pairs."""
 
 
 def join(first: Track, second: Track) -> Track:
@@ -69,14 +70,31 @@ def class_agreement(earlier: Track, later: Track) -> float:
     return OTHER_CLASS if earlier.from_oracle and not before.keys() & after.keys() else 1.0
 
 
+def _swerve(earlier: Track, later: Track) -> float:
+    """Measure how far a link is from the course of the detections beside it, in the object's size plus that course.
+
+    Flow follows whatever passes in front of an object, and its detections do not.
+    """
+    before, after, velocities = earlier.detections[-1], later.detections[0], []
+    for track, end in ((earlier, before), (later, after)):
+        if len(near := [each for each in track.detections if abs(each.time - end.time) <= COURSE_SECONDS]) > 1:
+            times = np.array([each.time for each in near]) - np.mean([each.time for each in near])
+            velocities.append(times @ centres(np.array([each.box for each in near])) / (times @ times))
+    if not velocities:
+        return 0.0
+    course, size = np.mean(velocities, 0) * (after.time - before.time), (areas(before.box) * areas(after.box)) ** 0.25
+    return float(np.linalg.norm(centres(after.box) - centres(before.box) - course) / (size + np.linalg.norm(course)))
+
+
 def match(earlier: Sequence[Track], later: Sequence[Track], rule: Rule) -> dict[int, int]:
     """Assign later tracks to the earlier ones that they continue, such that the summed agreement is greatest."""
     gains = np.zeros((len(earlier), len(later)))
     for row, column in _candidates(earlier, later, rule):
         if (value := rule.agreement(earlier[row], later[column])) >= rule.least:
             value *= np.exp(-DISSIMILAR * max(0, colour_distance(earlier[row], later[column]) - ALIKE))
+            value *= np.exp(-OFF_COURSE * max(0, _swerve(earlier[row], later[column]) - ON_COURSE))
             if value >= STRICT_SHARE * rule.least * rule.is_strict:
-                gains[row, column] = value / (1 + MISS_PENALTY * (later[column].first_seen - earlier[row].last_seen))
+                gains[row, column] = value
     return {column: row for row, column in associate(-gains, 0)}
 
 
