@@ -4,6 +4,7 @@ Only inputs that were not seen before cost a network any time. Tables are writte
 """
 
 import hashlib
+import os
 import shutil
 import time
 from collections import Counter
@@ -71,7 +72,7 @@ class CachedModels(ExitStack):
                 run(network, *(array[missing] for array in inputs))
             seconds = (time.thread_time() - started) / len(missing)
             for row, *own in zip(missing, *outputs, strict=True):
-                np.savez(draft := files[row].with_suffix(".draft.npz"), seconds, *own)
+                np.savez(draft := files[row].with_suffix(f".{os.getpid()}.npz"), seconds, *own)
                 draft.rename(files[row])
         seconds, *outputs = zip(*([*np.load(file).values()] for file in files), strict=True)
         name = network.cache.name.partition("-")[0]

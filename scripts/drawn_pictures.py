@@ -5,7 +5,7 @@ import numpy as np
 
 from trackmine.geometry.flow import pixel_grid
 
-SOLID_PICTURES, FLAT_PICTURES, DRAWN_SIZE = 36, 40, (640, 480)
+SOLID_PICTURES, FLAT_PICTURES, DRAWN_SIZE = 36, 80, (640, 480)
 
 
 def solid_pictures(photographs, random):
@@ -19,15 +19,17 @@ def solid_pictures(photographs, random):
 
 
 def flat_pictures(random):
-    """Patches in the ground, such as a hole, a puddle or a stain, which have no shading of their own."""
+    """Patches in the ground, such as a hole or a stain, with no shading of their own. Every other one holds a pool."""
     for index in range(FLAT_PICTURES):
         colour = random.uniform(60, 190) + random.normal(0, random.choice([4, 20]), 3)
         picture, outlines = _ground(colour, random), []
         for centre, radius in [((320, 240), 190)] if index % 2 else [((170, 130), 110), ((460, 340), 130)]:
             outlines.append(_ragged(centre, radius, random))
-            tone = colour * random.choice([0.4, 0.6, 0.75, 1.25, 1.5]) + random.normal(0, 6, 3)
-            share = cv2.GaussianBlur(outlines[-1].astype(np.float32), None, random.uniform(0.6, 3))[..., None]
-            picture += share * (_ground(tone, random) - picture)
+            pool = _ragged(centre + random.normal(0, radius / 12, 2), 0.6 * radius, random) & outlines[-1]
+            for patch in (outlines[-1], pool)[: random.integers(1, 3)]:
+                tone = colour * random.choice([0.4, 0.6, 0.75, 1.25, 1.5]) + random.normal(0, 6, 3)
+                share = cv2.GaussianBlur(patch.astype(np.float32), None, random.uniform(0.6, 3))[..., None]
+                picture += share * (_ground(tone, random) - picture)
         jpeg = cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), (cv2.IMWRITE_JPEG_QUALITY, 70))[1]
         yield cv2.imdecode(jpeg, cv2.IMREAD_COLOR), outlines
 

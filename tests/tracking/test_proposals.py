@@ -56,11 +56,13 @@ def test_every_one_of_many_or_small_shapes_gets_a_tight_box(proposed, radius, co
     assert len(boxes) <= count + 3 and not cut_short
 
 
-def test_a_pothole_is_proposed_whole(proposed, data):
+@pytest.mark.parametrize(
+    ("frame", "pothole"), [(13, (282, 103, 482, 152)), (250, (142, 104, 425, 192))]
+)  # model-labelled
+def test_a_pothole_is_proposed_whole(proposed, data, frame, pothole):
     with av.open(str(data / "video/potholes.mp4")) as video:
-        picture = next(islice(video.decode(video=0), 50, None)).to_ndarray(format="rgb24")
-    pothole = np.array([[256, 154, 526, 238]])  # model-labelled
-    assert iou_matrix(pothole, proposed(picture)[0]).max() > 0.7
+        picture = next(islice(video.decode(video=0), frame, None)).to_ndarray(format="rgb24")
+    assert iou_matrix(np.array([pothole]), proposed(picture)[0]).max() > 0.7
 
 
 def test_it_is_told_when_the_prompts_run_out_before_the_objects(proposed):
