@@ -19,7 +19,7 @@ def solid_pictures(photographs, random):
 
 
 def flat_pictures(random):
-    """Patches in the ground, such as a hole or a stain, with no shading of their own. Every other one holds a pool."""
+    """Patches in the ground, such as a hole or a puddle, with no shading of their own. Every other one holds a pool."""
     for index in range(FLAT_PICTURES):
         colour = random.uniform(60, 190) + random.normal(0, random.choice([4, 20]), 3)
         picture, outlines = _ground(colour, random), []

@@ -70,23 +70,22 @@ def labelled_segments(data, segmenter, pictures):
                         yield nearest, TARGETS[row["verdict"]], name
 
 
-def drawn_segments(data, segmenter, pictures):
+def drawn_segments(draw, seed, segmenter, pictures):
     """The same for drawn objects, each prompted as mining would."""
-    for seed, draw in enumerate((partial(solid_pictures, sorted((data / "coco/images").iterdir())), flat_pictures)):
-        for picture, outlines in draw(random := np.random.default_rng(seed)):
-            [encoded] = segmenter([picture])
-            pictures.append((picture, encoded, name := f"drawn {len(pictures)}"))
-            for outline in outlines:
-                x, y, width, height = cv2.boundingRect(outline)
-                box, inside = np.array([x, y, x + width, y + height], float), np.argwhere(cv2.erode(outline, None))
-                if len(outlines) > 2:
-                    prompted = [encoded.at_points(random.choice(inside[:, ::-1], 1))]
-                else:
-                    coarse = encoded.at_points(random.choice(inside[:, ::-1], 4), np.array([1, 1, 2, 2]))
-                    prompted = [coarse, encoded.at_large_boxes(box[None])]
-                for each in (segment for masks in prompted for segment in find_segments(masks, DRAWN_SIZE, 0.5)):
-                    if iou(each.box, box) >= SAME_MASK_IOU:
-                        yield each, TARGETS["object"], name
+    for picture, outlines in draw(random := np.random.default_rng(seed)):
+        [encoded] = segmenter([picture])
+        pictures.append((picture, encoded, name := f"drawn {len(pictures)}"))
+        for outline in outlines:
+            x, y, width, height = cv2.boundingRect(outline)
+            box, inside = np.array([x, y, x + width, y + height], float), np.argwhere(cv2.erode(outline, None))
+            if len(outlines) > 2:
+                prompted = [encoded.at_points(random.choice(inside[:, ::-1], 1))]
+            else:
+                coarse = encoded.at_points(random.choice(inside[:, ::-1], 4), np.array([1, 1, 2, 2]))
+                prompted = [coarse, encoded.at_large_boxes(box[None])]
+            for each in (segment for masks in prompted for segment in find_segments(masks, DRAWN_SIZE, 0.5)):
+                if iou(each.box, box) >= SAME_MASK_IOU:
+                    yield each, TARGETS["object"], name
 
 
 def prompted_cells(pictures, level, objectness):
@@ -128,11 +127,13 @@ def fit_and_report(title, examples, *options):
 
 def fit_probes(data, proposer):
     segmenter, key, pictures = Segmenter(proposer, Engine(int8=True)), checkpoint_key(proposer), []
-    labelled = [*labelled_segments(data, segmenter, pictures), *drawn_segments(data, segmenter, pictures)]
+    solid = partial(solid_pictures, sorted((data / "coco/images").iterdir()))
+    labelled = [*labelled_segments(data, segmenter, pictures), *drawn_segments(solid, 0, segmenter, pictures)]
+    with_flat = [*labelled, *drawn_segments(flat_pictures, 1, segmenter, pictures)]
     probes, length = {}, len(labelled[0][0].shape)
     for name, end in ((key, None), (SHAPE_ONLY, 1 + length)):
-        examples = [(inputs(segment)[1:end], *others) for segment, *others in labelled]
-        probes[name] = fit_and_report(name, examples, MASK_INVERSE_PENALTY, length)
+        examples = ([(inputs(segment)[1:end], *others) for segment, *others in own] for own in (labelled, with_flat))
+        probes[name] = np.array([fit_and_report(name, own, MASK_INVERSE_PENALTY, length) for own in examples])
     cells = (prompted_cells(pictures, level, Objectness(probes[key])) for level in range(LEVELS))
     return probes | {key + CELLS: np.array([fit_and_report("cells", each, CELL_INVERSE_PENALTY) for each in cells])}
 

@@ -34,7 +34,12 @@ class Detections:
     @classmethod
     def joined(cls, parts: Sequence[Detections], classes: Sequence[str]) -> Detections:
         """The boxes of several detectors, whose classes are all among `classes`."""
-        probabilities = [part.probabilities @ np.equal.outer(part.classes, classes) for part in parts]
+        probabilities = [
+            part.probabilities
+            if part.classes == classes
+            else part.probabilities @ np.equal.outer(part.classes, classes)
+            for part in parts
+        ]
         boxes, objectness = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("boxes", "objectness")
         )

@@ -11,6 +11,9 @@ from trackmine.sources.digests import digest
 from trackmine.sources.source import Source
 from trackmine.sources.source_kinds import open_source
 
+LONGEST = (
+    4 / 3
+)  # of the grid's cell. A shorter rest would cost as many probes as a whole span, so the last one takes it.
 _DIGITS = 6  # times are exact to the microsecond, so that 0.1 + 0.2 is where the frame at 0.3 is
 
 _Bounds = tuple[float, float | None]
@@ -30,7 +33,7 @@ class EarlierMining:
 
 
 def plan_spans(sequence: Sequence, seconds: float, overlap: float, earlier: EarlierMining | None = None) -> list[Span]:
-    """Plan spans of at most `seconds` that own each frame once, less those that are known to own none.
+    """Plan spans of about `seconds` that own each frame once, less those that are known to own none.
 
     With `earlier`, a span keeps its bounds, and also its digest if it reads what it read when it was mined.
     """
@@ -102,6 +105,8 @@ def _bounds(source: Source, sequence: Sequence, seconds: float, earlier: Earlier
         if end != start and _count(source, (start, end)):
             cells.append((start, end))
         reached = math.inf if end is None else end
+    if len(cells) > 1 and not {*cells[-2:]} & {*kept} and sequence.duration - cells[-2][0] < LONGEST * seconds:
+        cells.pop()
     return [*cells[:-1], (cells[-1][0], None)] if cells else [(0.0, None)]
 
 

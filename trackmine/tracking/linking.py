@@ -17,6 +17,7 @@ MAX_HEIGHT_RATIO = 2.0
 ALIKE, DISSIMILAR = 0.1, 12.0  # past a usual colour distance for one object, agreement falls by e at this rate
 ON_COURSE, OFF_COURSE = 0.1, 3.0  # the same for `_swerve`
 COURSE_SECONDS = 1.5  # of detections, from which a course is taken
+STANDING = 0.05  # sizes a second. A slower object has no course, and may dart off in any direction.
 STRICT_SHARE = 0.5  # of a strict rule's least agreement, which must be left after that
 
 
@@ -80,9 +81,10 @@ def _swerve(earlier: Track, later: Track) -> float:
         if len(near := [each for each in track.detections if abs(each.time - end.time) <= COURSE_SECONDS]) > 1:
             times = np.array([each.time for each in near]) - np.mean([each.time for each in near])
             velocities.append(times @ centres(np.array([each.box for each in near])) / (times @ times))
-    if not velocities:
+    velocity, size = np.mean(velocities or [(0, 0)], 0), (areas(before.box) * areas(after.box)) ** 0.25
+    if np.linalg.norm(velocity) < STANDING * size:
         return 0.0
-    course, size = np.mean(velocities, 0) * (after.time - before.time), (areas(before.box) * areas(after.box)) ** 0.25
+    course = velocity * (after.time - before.time)
     return float(np.linalg.norm(centres(after.box) - centres(before.box) - course) / (size + np.linalg.norm(course)))
 
 

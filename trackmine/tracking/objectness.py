@@ -8,17 +8,19 @@ import numpy as np
 from safetensors.numpy import load_file
 from scipy.special import expit
 
+from trackmine.geometry.boxes import sizes
 from trackmine.inference.weights import Weights
 from trackmine.tracking.segments import Segment
 
 PROBES = Path(__file__).with_name("objectness.safetensors")  # made by scripts/fit_objectness.py
 SHAPE_ONLY, CELLS = "shape", " cells"
+FLAT_LENGTH = 100  # pixels, from which a flat patch in the ground is an object. A shorter one is a stain.
 
 
 @dataclass(frozen=True)
 class Objectness:
     weights: np.ndarray
-    """For the first so many of a segment's `inputs`."""
+    """For the first so many of a segment's `inputs`: a row for those shorter than `FLAT_LENGTH`, and one for others."""
     cell_weights: np.ndarray | None = None
     """(levels, 1 + channels), for one cell of the encoder's output."""
 
@@ -29,7 +31,8 @@ class Objectness:
         return cls(probes[key], probes[key + CELLS]) if key in probes else cls(probes[SHAPE_ONLY])
 
     def __call__(self, segments: Sequence[Segment]) -> np.ndarray:
-        return expit([inputs(each)[: len(self.weights)] @ self.weights for each in segments])
+        rows = (self.weights[int(sizes(each.box).max() >= FLAT_LENGTH)] for each in segments)
+        return expit([inputs(each)[: len(row)] @ row for each, row in zip(segments, rows, strict=True)])
 
     def of_cells(self, embedding: np.ndarray, level: int) -> np.ndarray:
         """Give each cell of (rows, columns, channels) the chance that a prompt there finds an object.

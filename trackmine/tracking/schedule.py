@@ -118,8 +118,10 @@ def _change(view: View, ahead: View) -> float:
     """
     if view.forward is None:
         return 0.0
+    lengths = np.linalg.norm(view.forward.offsets[::8, ::8], axis=-1) / view.small.shape[1]
+    if lengths.mean() <= STILL_RATE * FULL_RATE_FLOW * (ahead.time - view.time):  # the clock runs no slower
+        return 0.0
     first, second = (cv2.blur(cv2.cvtColor(each.small, cv2.COLOR_RGB2GRAY), (3, 3)) for each in (view, ahead))
     warped = sample(second, pixel_grid(*first.shape[::-1]) + view.forward.offsets)
     still, moved = (cv2.blur(cv2.absdiff(first, each), (15, 15))[::8, ::8] for each in (second, warped))
-    lengths = np.linalg.norm(view.forward.offsets[::8, ::8], axis=-1)
-    return float(np.mean(lengths * (still > BETTER * moved + 1))) / view.small.shape[1]
+    return float(np.mean(lengths * (still > BETTER * moved + 1)))
