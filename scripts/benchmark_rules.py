@@ -37,6 +37,8 @@ RULES = {
     "large parts": {"tracking.selection.PART_OF": 0},
     "confirming": {"tracking.tracker.SceneTracker._is_confirmed": lambda *_: True},
     "exits": {"tracking.tracker.extrapolate_exit": lambda track, *_: track},
+    "swerve": {"tracking.linking.OFF_COURSE": 0},
+    "unlikely places": {"tracking.prompts.MIN_PROMISE": 0},
     "known by votes": {"tracking.evidence.MIN_AGREEMENT": np.inf},
 }
 

@@ -71,7 +71,7 @@ class MiningSettings(SourceSettings, TrackingSettings):
     embedder: str = "facebook/dinov2-small"
     """The model that embeds crops."""
     shard_seconds: float = Field(8.0, ge=0.01)
-    """The longest span of a recording that is mined as one shard."""
+    """The span of a recording that is mined as one shard. The last one can be a third longer."""
     working_pixels: int = Field(480_000, ge=16_384, le=4_000_000)
     """Larger frames are shrunk to this many pixels for tracking. Boxes are stored in the original pixels."""
     oracle_pixels: int = Field(840_000, ge=16_384, le=4_000_000)
