@@ -104,7 +104,7 @@ def test_crops_show_their_surroundings_in_a_square(run):
 def test_status_gives_shards_statistics_and_stage_times(demo, capsys):
     assert main(["status", str(demo[0])]) == 0
     printed = capsys.readouterr().out
-    assert "2 done, 0 failed, 0 left" in printed
+    assert "1 done, 0 failed, 0 left" in printed
     assert re.search(r"frames +250\n", printed) and re.search(r"oracle +[\d.]+ +\d+ +\d+%", printed)
 
 

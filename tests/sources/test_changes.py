@@ -84,8 +84,14 @@ def test_removed_bad_images_leave_holes_so_later_frames_keep_their_times(tmp_pat
     assert (again.sequence, to_mine) == (same.sequence, [])
 
 
+@pytest.mark.parametrize(("count", "owned"), [(20, [10, 10]), (23, [10, 13]), (24, [10, 10, 4]), (3, [3])])
+def test_a_short_rest_joins_the_last_span(tmp_path, count, owned):
+    mined = mine(only(write_images(tmp_path, PICTURES[:count])))
+    assert [mined.reports()[span.digest].frames for span in mined.plan.spans] == owned
+
+
 def test_an_inserted_frame_shifts_the_later_ones(tmp_path):
-    earlier = mine(only(write_images(tmp_path, PICTURES[:30])))
+    earlier = mine(only(write_images(tmp_path, PICTURES[:35])))
     same, _, fresh = replan(write_images(tmp_path, panning(1, seed=1), "24b.png"), earlier)
     assert (fresh, same.times[2.4], same.times[2.5]) == ([2, 3], 2.4, 2.6)
 

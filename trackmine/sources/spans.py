@@ -11,9 +11,8 @@ from trackmine.sources.digests import digest
 from trackmine.sources.source import Source
 from trackmine.sources.source_kinds import open_source
 
-LONGEST = (
-    4 / 3
-)  # of the grid's cell. A shorter rest would cost as many probes as a whole span, so the last one takes it.
+# A short rest would cost as many probes as a whole span, so the span before takes it.
+LONGEST = 4 / 3  # of the grid's cell
 _DIGITS = 6  # times are exact to the microsecond, so that 0.1 + 0.2 is where the frame at 0.3 is
 
 _Bounds = tuple[float, float | None]
