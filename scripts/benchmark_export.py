@@ -1,4 +1,4 @@
-"""The cost of an export after one correction, on many files. docs/benchmarks/autolabel.md describes it.
+"""The cost of an export after one correction, on many files. docs/benchmarks/commands.md describes it.
 
 python scripts/benchmark_export.py FOLDER --files 300
 """
