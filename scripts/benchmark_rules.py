@@ -34,12 +34,10 @@ RULES = {
     "tiny margin": {"tracking.proposals.TINY_MARGIN": 0},
     "wholes": {"tracking.proposals.without_parts": lambda _, scores: np.ones(len(scores), bool)},
     "groups": {"tracking.wholes.GROUP_COVER": 1},
-    "large parts": {"tracking.selection.PART_OF": 0},
     "confirming": {"tracking.tracker.SceneTracker._is_confirmed": lambda *_: True},
     "exits": {"tracking.tracker.extrapolate_exit": lambda track, *_: track},
     "swerve": {"tracking.linking.OFF_COURSE": 0},
     "unlikely places": {"tracking.prompts.MIN_PROMISE": 0},
-    "known by votes": {"tracking.evidence.MIN_AGREEMENT": np.inf},
 }
 
 

@@ -34,9 +34,10 @@ def test_one_detection_is_enough_only_where_there_was_no_other_chance():
     assert label([{"car": 0.99}], keyframes=TIMES[:1]).name == "car"
 
 
-def test_a_track_of_proposals_is_unknown_unless_the_oracle_keeps_saying_otherwise():
-    assert label([{}, {"bench": 0.9}, {}], from_oracle=False).name is None
-    assert label([{"bench": 0.9}] * 3, from_oracle=False).name == "bench"
+def test_a_track_of_proposals_is_unknown_and_scores_less_if_it_was_seldom_found():
+    often, seldom = (label([{}] * count, from_oracle=False) for count in (4, 1))
+    assert (often.name, seldom.name) == (None, None)
+    assert often.score == 0.8 > seldom.score
 
 
 def test_evidence_from_several_shards_gives_the_label_of_the_whole():
@@ -45,15 +46,15 @@ def test_evidence_from_several_shards_gives_the_label_of_the_whole():
     assert reduce(Evidence.__add__, parts).label(SETTINGS) == label(votes)
 
 
-def test_duplicates_and_large_parts_are_dropped_and_counted_and_what_lies_on_or_beside_an_object_is_kept():
+def test_duplicates_are_dropped_and_counted_and_what_lies_on_or_beside_an_object_is_kept():
     occupancy = Occupancy(TIMES, 20, SETTINGS, dropped := Counter())
     car, half = still((0, 0, 200, 100), [{"car": 0.99}] * 10), still((0, 0, 90, 100), [{"car": 0.96}] * 10)
     driver = still((80, 10, 110, 50), [{"person": 0.97}] * 10)
     assert [id(each) for each in select_known([half, driver, car], occupancy)] == [id(car), id(driver)]
-    door, again, parcel, bin_ = (120, 10, 190, 95), (5, 0, 220, 110), (20, 70, 50, 100), (190, 40, 240, 120)
-    taken = [occupancy.take_unknown(still(box, [{}] * 10, False)) for box in (door, again, parcel, bin_)]
-    assert taken == [False, False, True, True]
-    assert sorted(dropped.values()) == [1, 2]
+    crate, again, parcel, bin_ = (120, 10, 190, 95), (5, 0, 220, 110), (20, 70, 50, 100), (190, 40, 240, 120)
+    taken = [occupancy.take_unknown(still(box, [{}] * 10, False)) for box in (crate, again, parcel, bin_)]
+    assert taken == [True, False, True, True]
+    assert sorted(dropped.values()) == [1, 1]
 
 
 def test_known_objects_explain_the_blob_of_a_limb_or_a_group_but_not_of_a_mouse_on_a_table():

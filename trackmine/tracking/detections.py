@@ -13,7 +13,6 @@ from trackmine.tracking.scenes import View
 
 DUPLICATE_IOU = 0.65
 ANY_CLASS_DUPLICATE_IOU = 0.8  # a rider and a bicycle overlap less; a van seen as a car and a truck, more
-SAME_BOX_IOU = 0.6  # of a proposal and a detection
 MIN_CLASS = 0.05  # the least probability that is remembered
 MIN_SIDE = 4  # pixels
 MAX_IGNORED = 0.6  # of a box
@@ -42,17 +41,11 @@ def oracle_detections(output: Detections, classes: list[str], view: View, least:
     ]
 
 
-def proposal_detections(
-    proposals: list[Proposal], output: Detections | None, classes: list[str], view: View
-) -> list[Detection]:
-    """Give each proposal the classes of the oracle's surest detection of the same box, however weak that is."""
+def proposal_detections(proposals: list[Proposal], view: View) -> list[Detection]:
     boxes, detections = np.array([each.box for each in proposals]).reshape(-1, 4), []
-    output = output or Detections(np.zeros((0, 4)), np.zeros((0, len(classes))), np.zeros(0), classes)
-    support = (iou_matrix(boxes, output.boxes) > SAME_BOX_IOU) * output.objectness
-    for each, row, descriptor in zip(proposals, support, describe_boxes(view, boxes), strict=True):
-        votes = _likeliest(output.probabilities[row.argmax()], classes) if row.any() else {}
+    for each, descriptor in zip(proposals, describe_boxes(view, boxes), strict=True):
         appearance, position = on_object(descriptor, each.mask), locate(view, each.box, each.mask)
-        detections.append(Detection(view.time, each.box, each.score, False, votes, appearance, position, each.mask))
+        detections.append(Detection(view.time, each.box, each.score, False, {}, appearance, position, each.mask))
     return detections
 
 

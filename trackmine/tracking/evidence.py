@@ -12,7 +12,6 @@ from trackmine.schemas.tracks import Track
 BEST = 4
 SUREST = 0.9975  # no one detection counts for more
 UNCONFIRMED = 0.08  # of an unknown track's score is lost for each of those detections that it lacks
-MIN_AGREEMENT = 0.85  # the mean probability of one class that makes a track of proposals known
 
 
 @dataclass(frozen=True)
@@ -58,17 +57,15 @@ class Evidence:
 
     def label(self, settings: TrackingSettings) -> TrackLabel | None:
         """Decide the class and score. None for what the oracle saw too seldom or too faintly to be an object."""
+        if not self.from_oracle:
+            return TrackLabel(None, self.objectness)
         label = max(sorted(self.classes), key=self.classes.__getitem__, default=None)
         votes = self.classes[label] if label else 0.0
-        if self.from_oracle:
-            # A keyframe that missed it counts as even odds.
-            best = np.minimum(self.best, SUREST)
-            odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.keyframes))
-            confidence, agreement = float(odds / (1 + odds)), votes / sum(self.classes.values())
-            return TrackLabel(label, confidence * agreement) if confidence >= (settings.min_label or TRUSTED) else None
-        if self.detections > 1 and votes / self.detections >= MIN_AGREEMENT:
-            return TrackLabel(label, self.objectness * votes / self.detections)
-        return TrackLabel(None, self.objectness)
+        # A keyframe that missed it counts as even odds.
+        best = np.minimum(self.best, SUREST)
+        odds = np.prod(best / (1 - best)) ** (1 / min(BEST, self.keyframes))
+        confidence, agreement = float(odds / (1 + odds)), votes / sum(self.classes.values())
+        return TrackLabel(label, confidence * agreement) if confidence >= (settings.min_label or TRUSTED) else None
 
 
 def visible_span(track: Track, settings: TrackingSettings) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Resolves overlapping hypotheses: the best tracks are taken first, and rule out their duplicates and parts."""
+"""Resolves overlapping hypotheses: the best tracks are taken first, and rule out their duplicates."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,6 @@ from trackmine.tracking.wholes import SPECK
 DUPLICATE_IOU = 0.5
 INSIDE = 0.85  # of a box's area
 MAX_CLASHING = 0.6  # of a track's frames
-PART_OF = 6.0  # a track within a better one is its part, unless that has over so many times its area
 MIN_COVER = 0.4  # of a moving blob's box
 
 
@@ -39,16 +38,15 @@ class Occupancy:
         return self._take(track, boxes)
 
     def take_unknown(self, track: Track) -> bool:
-        """Take a track unless it is a duplicate, a large part of a better one, or one box too many.
+        """Take a track unless it is a duplicate, or one box too many.
 
-        A small thing within a known object's box is kept, since it may lie on a table or a boat.
+        A thing within another's box is kept, since it may lie on a table or a boat.
         """
         boxes, frames = self._path(track)
         taken, own = areas(self._boxes[:, frames]), areas(boxes[frames])
         shared = intersections(self._boxes[:, frames], boxes[frames])
-        duplicate = shared > DUPLICATE_IOU * (taken + own - shared)
-        if _clashes(duplicate | ((taken < PART_OF * own) & (shared > INSIDE * own))):
-            return self._refuse("unknown tracks that repeat a better track, or are a large part of one")
+        if _clashes(shared > DUPLICATE_IOU * (taken + own - shared)):
+            return self._refuse("unknown tracks that repeat a better track")
         if not self._has_room(frames):
             self.was_full = True
             return self._refuse("unknown tracks beyond --max-boxes")

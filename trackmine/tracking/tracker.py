@@ -142,7 +142,7 @@ class SceneTracker:
             Proposal(each.boxes_at(time)[0], np.ones((1, 1), bool), 1.0) for each in movers if view.time in each.times
         ]
         found, cut_short = propose(view, encoded, known + moving, objectness, settings, self._dropped)
-        detections = proposal_detections(found, self.oracle_output.get(view.time), self._classes, view)
+        detections = proposal_detections(found, view)
         near = [each for each in detections if within_reach(view, each.position)]
         kept = near[: settings.max_proposals]
         self._dropped["masks that stereo puts too far away or too high up"] += len(detections) - len(near)
