@@ -1,6 +1,6 @@
 """Whether mining's savings on a still camera lose rare objects. A few are pasted into PETS, and into its empty scene.
 
-    python scripts/benchmark_rare_objects.py DATA WORK [--release CHECKOUT]
+    python scripts/benchmark_rare_objects.py DATA WORK [--release CHECKOUT] [--seed N]
 
 Each is the box of one of COCO's objects, and is there for three seconds. Every other one glides, and the rest stand.
 It is found if one track overlaps it at IoU 0.5 on half of its frames.
@@ -37,9 +37,9 @@ def patches(coco):
         yield cv2.resize(patch, None, fx=(scale := LENGTH / max(width, height)), fy=scale, interpolation=cv2.INTER_AREA)
 
 
-def write_footage(frames, coco, folder):
+def write_footage(frames, coco, folder, seed):
     """Give each class's boxes, by frame."""
-    random, frames, boxes = np.random.default_rng(0), [each.copy() for each in frames], {}
+    random, frames, boxes = np.random.default_rng(seed), [each.copy() for each in frames], {}
     for index, (name, patch) in enumerate(zip(CLASSES, patches(coco), strict=True)):
         (left, top), (height, width) = random.integers((20, 150), (540, 440)), patch.shape[:2]
         for step in range(SHOWN):
@@ -69,11 +69,12 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--release", type=Path)
+    parser.add_argument("--seed", type=int, default=0, help="Chooses the objects' places.")
     arguments = parser.parse_args()
     with av.open(str(arguments.data / "pets09/S2L1.mp4")) as video:
         busy = [each.to_ndarray(format="bgr24") for each in islice(video.decode(video=0), len(CLASSES) * PERIOD + FPS)]
     for scene, frames in (("busy", busy), ("empty", [np.median(busy[::10], 0).astype(np.uint8)] * len(busy))):
-        truth = write_footage(frames, arguments.data / "coco", footage := arguments.work / scene)
+        truth = write_footage(frames, arguments.data / "coco", footage := arguments.work / scene, arguments.seed)
         for checkout in dict.fromkeys([None, arguments.release]):
             shutil.rmtree(run := arguments.work / f"{scene}-{'release' if checkout else 'run'}", ignore_errors=True)
             cost, found = mine([footage], run, "--fps", str(FPS), checkout=checkout), dict(labels_found(run, truth))

@@ -63,6 +63,16 @@ def test_a_drone_that_hovers_in_a_plain_sky_is_tracked_whole_and_a_lamp_is_not()
     assert fit(track, drone).min() > 0.6
 
 
+def test_a_lamp_that_something_passes_over_does_not_become_a_mover():
+    cart, yard = path(10 + 7 * np.arange(STEPS), 80, 40, 40), GROUND.copy()
+    yard[50:150] = 90
+    pictures = filmed([path(150, 95, 12, 12)], yard)
+    for picture, (x1, y1, x2, y2) in zip(pictures, cart, strict=True):
+        picture[y1:y2, x1:x2] = 20
+    [track] = movers(pictures)
+    assert fit(track, cart).min() > 0.8
+
+
 def test_two_objects_that_cross_keep_their_tracks():
     paths = [path(20 + 6 * np.arange(STEPS), 80, 24, 12), path(270 - 6 * np.arange(STEPS), 86, 24, 12)]
     tracks = sorted(movers(filmed(paths)), key=lambda track: track.boxes[0, 0])

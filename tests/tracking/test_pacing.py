@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from tests.scenes import SETTINGS, WHOLE, detection, paste, scenes_of, texture
 from trackmine.tracking.movers import find_movers
@@ -70,6 +71,18 @@ def test_a_brief_passer_by_of_a_fixed_camera_is_seen_on_all_its_keyframes_and_fe
             paste(picture, texture(24, 50, 1), box)
     seen, _ = oracle_looks(pictures, boxes_at)
     assert {5.6, 6.4, 7.2} <= set(seen) and len(seen) <= 7
+
+
+@pytest.mark.parametrize("start", [4, 28, 58])
+def test_what_is_put_down_for_a_while_before_a_fixed_camera_is_shown_to_the_oracle_and_is_no_track_by_itself(start):
+    parcel, there = (100, 40, 150, 90), range(start, start + 16)
+    pictures = [texture(240, 120, 0) // 4 for _ in range(80)]
+    for step in there:
+        paste(pictures[step], texture(50, 50, 1) // 4 + 150, parcel)
+    seen, _ = oracle_looks(pictures, lambda step: [parcel] * (step in there))
+    assert any(round(10 * time) in there for time in seen)
+    [change] = find_movers(*scenes_of(pictures), WHOLE, SETTINGS, Counter())
+    assert change.detections[0].score < SETTINGS.min_objectness
 
 
 def test_from_a_moving_camera_the_oracle_sees_every_keyframe_only_if_it_finds_something():

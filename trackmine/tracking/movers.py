@@ -19,6 +19,7 @@ from trackmine.tracking.detections import MAX_IGNORED
 from trackmine.tracking.positions import locate
 from trackmine.tracking.preprocessing import tick
 from trackmine.tracking.scenes import Scene, View
+from trackmine.tracking.schedule import is_large
 from trackmine.tracking.segments import mask_size
 from trackmine.tracking.subtraction import STRONG, subtract
 
@@ -42,6 +43,10 @@ class _Path:
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))
     """Pixels a view."""
 
+    @property
+    def boxes(self) -> np.ndarray:
+        return np.array([blob.box for blob in self.blobs.values()])
+
     def add(self, index: int, blob: Blob) -> None:
         if self.blobs:
             self.velocity = (centres(blob.box) - centres(self.blobs[self.last].box)) / (index - self.last)
@@ -51,7 +56,8 @@ class _Path:
 def find_movers(scene: Scene, span: Span, settings: TrackingSettings, dropped: Counter[str]) -> list[Track]:
     """Track whatever moves while the camera is steady, however weakly. Detections are on the span's own views.
 
-    `dropped` counts what each rule leaves out.
+    A large, clear change that keeps its place may be an object that was put down, or only a light. It gets a score of
+    0, so that the models are shown it and decide. `dropped` counts what each rule leaves out.
     """
     stretches = list(steady_stretches([view.small for view in scene], ~scene[0].ignore))
     if max(map(len, stretches)) < MIN_STRETCH:
@@ -62,11 +68,14 @@ def find_movers(scene: Scene, span: Span, settings: TrackingSettings, dropped: C
     found = [own if len(own) <= MAX_BLOBS else [] for own in found]
     paths = _link(scene, found, settings.occlusion_seconds)
     owned = [path for path in paths if any(span.owns(scene[index].time) for index in path.blobs)]
-    moving = [path for path in owned if _travel(path, stretches) >= MIN_TRAVEL]
-    tracks = [_track(path, scene, span) for path in moving if not _is_reflection(path, found)]
-    dropped["regions that change but keep their place"] += len(owned) - len(moving)
+    moving, standing = list[_Path](), list[_Path]()
+    for path in owned:
+        (moving if _travel(path, stretches) >= MIN_TRAVEL else standing).append(path)
+    tracks = [_track(path, scene, span, _score(path)) for path in moving if not _is_reflection(path, found)]
+    dropped["regions that change but keep their place"] += len(standing)
     dropped["moving regions that keep beside a far stronger one, as a shadow does"] += len(moving) - len(tracks)
-    return tracks
+    clear = [path for path in standing if len(path.blobs) > 1 and _score(path) >= settings.min_objectness]
+    return tracks + list(filter(is_large, (_track(path, scene, span, 0) for path in clear)))
 
 
 def _blobs(scene: Scene, stretches: list[np.ndarray]) -> Iterator[list[Blob]]:
@@ -135,9 +144,9 @@ def _is_reflection(path: _Path, found: list[list[Blob]]) -> bool:
     return bool(np.mean([any(is_beside(own, other) for other in found[at]) for at, own in path.blobs.items()]) > 0.5)
 
 
-def _score(path: _Path, boxes: np.ndarray) -> float:
+def _score(path: _Path) -> float:
     """Score how much it is like an object: it stands out clearly, keeps its size, and is found in view after view."""
-    count, shapes = len(boxes), boxes - np.tile(centres(boxes), 2)
+    count, shapes = len(path.blobs), path.boxes - np.tile(centres(path.boxes), 2)
     strength, sharpness = np.median([(blob.strength, blob.sharpness) for blob in path.blobs.values()], 0)
     # Before clutter, a blob is often only a piece of its object, and its outline is then no edge of the picture.
     clarity = min(1, strength / STRONG) * np.interp(sharpness, SHARPNESS, (0, 1))
@@ -146,9 +155,9 @@ def _score(path: _Path, boxes: np.ndarray) -> float:
     return float(clarity * np.sqrt(steadiness) * unbroken * count / (count + HALF_SURE))
 
 
-def _track(path: _Path, scene: Scene, span: Span) -> Track:
-    boxes, detections = np.array([blob.box for blob in path.blobs.values()]), []
-    score, owned = _score(path, boxes), [index for index in path.blobs if span.owns(scene[index].time)]
+def _track(path: _Path, scene: Scene, span: Span, score: float) -> Track:
+    boxes, detections = path.boxes, []
+    owned = [index for index in path.blobs if span.owns(scene[index].time)]
     spread = {tick(scene[index].time, DETECTION_SECONDS): index for index in reversed(owned)}
     for index in sorted({*spread.values(), owned[-1]}):
         view, box = scene[index], path.blobs[index].box

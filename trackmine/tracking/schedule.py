@@ -94,7 +94,7 @@ def is_large(mover: Track) -> bool:
 
 
 def proposer_schedule(views: list[View], detected: list[View], clock: Clock, settings: MiningSettings) -> Schedule:
-    """Lay keyframes over a span's views. One that the oracle has seen is preferred, for its classes."""
+    """Lay keyframes over a span's views. One that the oracle has seen is preferred, for its exact boxes."""
     period, start, length = settings.proposal_seconds, views[0].time, views[-1].time - views[0].time
     count, chosen = max(1, round(length / period)), dict[float, View]()
     for time in start + (np.arange(count) + 0.5) * length / count:

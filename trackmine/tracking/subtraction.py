@@ -25,7 +25,7 @@ MIN_STRONG = 5  # pixels
 FAINTEST = 0.08  # of a blob's greatest difference. Less is its halo or its shadow.
 MAX_SHARE = 0.5  # of the picture, for a blob's box. More is a change of light.
 GHOST = 0.3  # the sharpness under which a blob is only the place that an object has left
-STIRS = 0.15  # of a spot's contrast: what it must change by in some sample, to be no part of the background
+STIRS = 0.15  # of a spot's contrast: what it must change by in most samples, which a passer-by does not cause
 EDGE_NOISE = 0.08  # of the contrast across an edge, which shifts by a fraction of a pixel
 UNSEEN = 255  # the noise of a pixel whose background is not known
 
@@ -60,8 +60,8 @@ def _background(samples: list[np.ndarray], seen: list[np.ndarray]) -> tuple[np.n
     contrast = colour_difference(background, plain)
     for spot in find_spots(background):
         window, inside = spot.surroundings(0, noise.shape)
-        changes = (cv2.mean(colour_difference(each[window], background[window]), inside)[0] for each in samples)
-        if max(changes) > STIRS * cv2.mean(contrast[window], inside)[0]:
+        changes = [cv2.mean(colour_difference(each[window], background[window]), inside)[0] for each in samples]
+        if np.median(changes) > STIRS * cv2.mean(contrast[window], inside)[0]:
             _paste(_with_faint_parts(spot, contrast), (background, plain), (noise, usual))
     edges = colour_difference(cv2.dilate(background, None), cv2.erode(background, None))
     return background, np.maximum(noise, EDGE_NOISE * edges.astype(np.float32))
