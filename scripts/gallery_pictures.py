@@ -1,4 +1,4 @@
-"""Take the tutorial's screenshots of the gallery.
+"""Take the manual's screenshots of the gallery.
 
     python scripts/gallery_pictures.py runs/demo
 
@@ -15,12 +15,9 @@ from playwright.sync_api import Page, expect, sync_playwright
 import trackmine
 
 IMAGES = Path(__file__).parents[1] / "docs/images"
-NAME = "bollard"
-# The clip's bollards are tall and thin, and cluster numbers change from one release to the next.
-TALLEST_CLUSTER = """
-    SELECT cluster FROM clusters JOIN observations USING (track_id) WHERE cluster >= 0
-    GROUP BY cluster ORDER BY median((y2 - y1) / (x2 - x1)) DESC LIMIT 1
-"""
+NAME = "glint"
+# Cluster numbers differ between machines. The glints are in the traffic jam, on these frames.
+GLINTS = "SELECT mode(cluster) FROM clusters JOIN tracks USING (track_id) WHERE first_frame BETWEEN 30 AND 75"
 BUSIEST_FRAME = f"""
     SELECT sequence, frame FROM observations JOIN categories USING (track_id) WHERE category = '{NAME}' AND measured
     GROUP BY ALL ORDER BY count(*) DESC, frame LIMIT 1
@@ -43,7 +40,7 @@ def main() -> None:
     expect.set_options(timeout=120_000)
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         run = trackmine.open_run(shutil.copytree(parser.parse_args().run, Path(scratch, "demo")))
-        [cluster] = run.query(TALLEST_CLUSTER)[0].to_pylist()
+        [cluster] = run.query(GLINTS)[0].to_pylist()
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 720})
         with trackmine.review(run) as url:
