@@ -79,6 +79,13 @@ def test_words_make_a_detector_with_no_training(nuts):
     assert (iou_matrix(found.boxes, nuts[1][0]).max(1) >= 0.5).sum() >= 5
 
 
+def test_words_can_be_minings_oracle(nuts, tmp_path):
+    folder, truth = nuts
+    run = trackmine.mine(folder, tmp_path, oracle="words:hex nut", workers=1).run
+    sql = "SELECT x1, y1, x2, y2 FROM observations JOIN tracks USING (track_id) WHERE frame = 0 AND label = 'hex nut'"
+    assert (iou_matrix(np.column_stack(run.query(sql).columns), truth[0]).max(1) >= 0.5).sum() >= 3
+
+
 def test_a_picture_finds_what_looks_like_it(nuts, tmp_path):
     (folder, truth), whole = nuts, np.argsort(areas(nuts[1][1]))[len(nuts[1][1]) // 2]
     picture = np.asarray(Image.open(sorted(folder.iterdir())[1]).crop(truth[1][whole] + (-4, -4, 4, 4)))
