@@ -68,7 +68,7 @@ def steps(run: Path, models: bool) -> Iterator[Step]:
     yield step("`name`, a cluster", "name", "thing", cluster=0)
     yield step("`name`, another", "name", "other", cluster=1)
     yield Step("`name --suggest`", ["name", run, "--suggest"], partial(trackmine.suggest_names, run))
-    yield Step("`name --rename`", ["name", run, "other", "--rename", "b"], partial(trackmine.rename, run, "other", "b"))
+    yield Step("`name --rename`", ["name", run, "b", "--rename", "other"], partial(trackmine.rename, run, "other", "b"))
     follow = ["follow", run, "b", "--sequence", sequence, "--frame", frame, "--box", ",".join(map(str, box))]
     yield Step("`follow`", follow, partial(trackmine.follow, run, "b", frame, box, sequence=sequence))
     approve = ["name", run, "b", "--approve", sequence, frame]
