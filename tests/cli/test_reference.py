@@ -23,7 +23,8 @@ def pages(tmp_path_factory):
 
 def test_every_command_has_a_section_whose_links_lead_to_its_settings(pages):
     assert {heading.split()[0] for heading in pages["commands"]} == set(COMMANDS)
-    assert "`--out RUN`" in pages["commands"]["mine"] and "evaluate tracks" in pages["commands"]
+    assert "--out RUN`" in pages["commands"]["mine"] and "evaluate tracks" in pages["commands"]
+    assert "--out FILE.parquet" in pages["commands"]["detect"]  # an option with no help of its own
     linked = set(re.findall(r"settings\.md#([\w-]+)", "".join(pages["commands"].values())))
     assert linked == {heading.lower().replace(" ", "-") for heading in pages["settings"]}
 
@@ -32,10 +33,15 @@ def test_every_setting_is_named_and_explained(pages):
     modules = [import_module(f"{settings.__name__}.{each.name}") for each in pkgutil.iter_modules(settings.__path__)]
     kinds = {each for module in modules for each in vars(module).values() if isinstance(each, type)}
     names = {name.replace("_", "-") for kind in kinds if issubclass(kind, Settings) for name in kind.model_fields}
-    explained = re.findall(r"^\| `--([\w-]+).* \| \S.* \|$", "".join(pages["settings"].values()), re.MULTILINE)
+    explained = re.findall(r"^- `--([\w-]+)[^`]*`(?: \(.+\))?: \S", "".join(pages["settings"].values()), re.MULTILINE)
     assert len(names) > 50 and names == set(explained)
 
 
 def test_every_column_is_named_and_explained(pages):
+    explained = re.compile(r"^- `(\w+)` \(.+\): \S", re.MULTILINE)
+    shared = explained.findall(pages["tables"]["Shared columns"])
+    assert len(shared) == len(set(shared))
     for table, schema in TABLES.items():
-        assert re.findall(r"^\| `(\w+)` \| .+ \| \S.* \|$", pages["tables"][table], re.MULTILINE) == schema.names
+        section = pages["tables"][table]
+        borrowed = re.findall(r"`(\w+)`", "".join(re.findall(r"^- \[Shared\].*", section, re.MULTILINE)))
+        assert set(borrowed) <= set(shared) and sorted(borrowed + explained.findall(section)) == sorted(schema.names)
