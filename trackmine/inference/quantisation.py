@@ -19,6 +19,7 @@ HEADROOM = 1.25  # for activations beyond those of the calibration
 MIN_WEIGHTS = 4096  # of a layer: a smaller one gains nothing
 MAX_ERROR = 0.3  # of an output's norm. The default models stay under half of it.
 _CHANNELS = (1, -1, 1, 1)
+_PRODUCT = "int8 "  # starts the name of a linear layer that has been replaced
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,18 @@ class _Statistics:
     mean: np.ndarray
     varies: bool
     """False for an input that follows from the image's size alone, and is folded when the model is compiled."""
+
+    @property
+    def is_signed(self) -> bool:
+        return bool(self.low.min() < 0)
+
+    @property
+    def range(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give each channel's lowest and highest level."""
+        spread = self.high - self.low * self.is_signed
+        width = HEADROOM * spread.max() * np.maximum(spread / spread.max(), 0.01) ** EQUALISATION
+        low = (self.low - (width - spread) / 2) * self.is_signed
+        return low, low + width
 
 
 def checked_int8(source: Path, layers: str, samples: list[Arrays]) -> openvino.Model | None:
@@ -63,7 +76,8 @@ def _quantise(model: openvino.Model, layers: str, samples: list[Arrays]) -> None
             _replace_product(node, seen)
         elif seen.low.min() >= 0:  # the padding's zero must be a level
             layout = {name: node.get_attributes()[name] for name in ("strides", "pads_begin", "pads_end", "dilations")}
-            node.output(0).replace(_convolution(node.input_value(0), _constant(node), seen, layout).output(0))
+            levels = _levels(node.input_value(0), seen, _CHANNELS)
+            node.output(0).replace(_convolution(levels, _constant(node), seen, layout).output(0))
     model.validate_nodes_and_infer_types()
 
 
@@ -93,17 +107,20 @@ def _calibrate(model: openvino.Model, nodes: list[openvino.Node], samples: list[
     ]
 
 
-def _convolution(source: openvino.Output, weights: np.ndarray, seen: _Statistics, layout: dict) -> openvino.Node:
+def _levels(source: openvino.Output, seen: _Statistics, shape: tuple[int, ...]) -> openvino.Node:
+    """Round a layer's input to 256 levels from 0 to 1. `shape` lays its channels along their axis."""
+    low, high = (each.reshape(shape).astype(np.float32) for each in seen.range)
+    return ops.fake_quantize(source, low, high, np.float32(0), np.float32(1), 256)
+
+
+def _convolution(levels: openvino.Node, weights: np.ndarray, seen: _Statistics, layout: dict) -> openvino.Node:
     """Build an int8 convolution, with the bias that keeps its mean output what it was."""
-    is_signed = seen.low.min() < 0
-    spread = seen.high - seen.low * is_signed
-    width = HEADROOM * spread.max() * np.maximum(spread / spread.max(), 0.01) ** EQUALISATION
-    low, step = (seen.low - (width - spread) / 2) * is_signed, width / 255
+    low, high = seen.range
+    step = (high - low) / 255
     folded = weights * step.reshape(_CHANNELS)
-    scale = _largest(folded, is_signed).clip(1e-12) / 127
+    scale = _largest(folded, seen.is_signed).clip(1e-12) / 127
     rounded = np.round(folded / scale)
     bias = weights.sum((2, 3)) @ seen.mean - (rounded * scale).sum((2, 3)) @ ((seen.mean - low) / step)
-    levels = ops.fake_quantize(source, _by_channel(low), _by_channel(low + width), np.float32(0), np.float32(1), 256)
     stored = ops.multiply(ops.convert(ops.constant(rounded.astype(np.int8)), "f32"), (255 * scale).astype(np.float32))
     return ops.add(ops.convolution(levels, stored, **layout), _by_channel(bias))
 
@@ -123,20 +140,31 @@ def _largest(weights: np.ndarray, is_signed: bool) -> np.ndarray:
 def _replace_product(node: openvino.Node, seen: _Statistics) -> None:
     """Rewrite a linear layer as a 1×1 convolution, whose int8 kernels are twice as fast on AVX2."""
     source, weights = node.input_value(0), _constant(node)
-    image = ops.transpose(ops.reshape(source, [1, 1, -1, weights.shape[1]], False), [0, 3, 1, 2])
+    if source.get_node().get_friendly_name().startswith(_PRODUCT):  # so rounding fuses into the layer before
+        image = _levels(_as_image(source, weights.shape[1]), seen, _CHANNELS)
+    else:  # so the transposition is free
+        image = _as_image(_levels(source, seen, (-1,)), weights.shape[1])
     layout = {"strides": [1, 1], "pads_begin": [0, 0], "pads_end": [0, 0], "dilations": [1, 1]}
-    product = _convolution(image.output(0), weights[..., None, None], seen, layout)
+    product = _convolution(image, weights[..., None, None], seen, layout)
     while len(users := node.output(0).get_target_inputs()) == 1:  # its bias and activation fuse only before reshaping
         user = users.pop().get_node()
         if user.get_type_name() == "Add" and _constant(user).size == len(weights):
             product = ops.add(product, _by_channel(_constant(user)))
+        elif user.get_type_name() == "Relu":
+            product = ops.relu(product)
         elif user.get_type_name() == "Gelu":
             product = ops.gelu(product, user.get_attributes()["approximation_mode"])
         else:
             break
         node = user
     shape = ops.concat([ops.slice(ops.shape_of(source), [0], [-1], [1]), ops.constant([len(weights)], np.int64)], 0)
-    node.output(0).replace(ops.reshape(ops.transpose(product, [0, 2, 3, 1]), shape, False).output(0))
+    rows = ops.reshape(ops.transpose(product, [0, 2, 3, 1]), shape, False)
+    node.output(0).replace(rows.output(0))
+    rows.set_friendly_name(f"{_PRODUCT}{node.get_friendly_name()}")
+
+
+def _as_image(rows: openvino.Output, channels: int) -> openvino.Output:
+    return ops.transpose(ops.reshape(rows, [1, 1, -1, channels], False), [0, 3, 1, 2]).output(0)
 
 
 def _by_channel(values: np.ndarray) -> openvino.Node:

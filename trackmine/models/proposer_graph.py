@@ -11,6 +11,7 @@ from transformers import Sam2Model
 
 from trackmine.inference.pixels import ExampleInputs, Normalise, example_images
 from trackmine.inference.weights import Weights
+from trackmine.models.hiera import TiledBlock, linear, tiled
 
 CELL = 16
 EMBEDDING, MIDDLE, FINE = 256, 64, 32  # channels at strides 16, 8 and 4
@@ -22,27 +23,31 @@ class CellEncoder(nn.Module):
         self.normalise = Normalise(weights)
         self.sam = weights.load(Sam2Model)
         neck, decoder = self.sam.vision_encoder.neck, self.sam.mask_decoder
-        self.fine = _chained(neck.convs[3], decoder.conv_s0)
+        self.blocks = nn.ModuleList(map(TiledBlock, self.sam.vision_encoder.backbone.blocks))
+        self.coarse, self.lateral = (linear(each.weight.flatten(1), each.bias) for each in neck.convs[:2])
         self.middle = _chained(neck.convs[2], decoder.conv_s1)
+        self.fine = _chained(neck.convs[3], decoder.conv_s0)
 
     def example(self) -> ExampleInputs:
         return (example_images(384, 640).reshape(2, 12, 32, 20, 32, 3),), [(0, 1, 3)]
 
     def forward(self, tiles: Tensor) -> tuple[Tensor]:
         """(batch, rows, columns, 1024), from images viewed as (batch, height / 32, 32, width / 32, 32, 3)."""
-        images = tiles.flatten(3, 4).flatten(1, 2)
-        encoder, stages = self.sam.vision_encoder, []
-        hidden = encoder.backbone.patch_embed(self.normalise(images))
-        hidden = hidden + self._positions(*hidden.shape[1:3])
-        for index, block in enumerate(encoder.backbone.blocks):
+        backbone, stages = self.sam.vision_encoder.backbone, []
+        hidden = backbone.patch_embed(self.normalise(tiles.flatten(3, 4).flatten(1, 2)))
+        hidden = tiled(hidden) + tiled(self._positions(*hidden.shape[1:3])[None])
+        for index, block in enumerate(self.blocks):
             hidden = block(hidden)
-            if index in encoder.backbone.stage_ends:
+            if index in backbone.stage_ends:
                 stages.append(hidden)
-        coarse, lateral = (encoder.neck.convs[3 - level](stages[level].permute(0, 3, 1, 2)) for level in (3, 2))
-        embedding = (lateral + interpolate(coarse, scale_factor=2.0)).permute(0, 2, 3, 1)
-        embedding = embedding + self.sam.no_memory_embedding + self.sam.prompt_encoder.no_mask_embed.weight
-        middle, fine = _fold(self.middle(stages[1])), _fold(_fold(self.fine(stages[0])))
-        return (torch.cat([embedding, middle, fine], -1),)
+        constant = self.sam.no_memory_embedding + self.sam.prompt_encoder.no_mask_embed.weight
+        parts = (
+            self.lateral(stages[2]) + (self.coarse(stages[3]) + constant),
+            self.middle(stages[1]),
+            self.fine(stages[0]),
+        )
+        cells = torch.cat([part.reshape(*hidden.shape[:3], 4, -1) for part in parts], -1)
+        return (_unfold(cells.flatten(3)),)
 
     def _positions(self, rows: int, columns: int) -> Tensor:
         """The backbone's position embedding, stretched one axis at a time, which compiles seconds faster."""
@@ -93,12 +98,6 @@ class WindowDecoder(nn.Module):
         return logits.permute(0, 3, 1, 2), decoder.iou_prediction_head(tokens[:, 0, 1]), tokens[:, 0, 1:6]
 
 
-def _fold(grid: Tensor) -> Tensor:
-    """Each 2×2 block of (batch, rows, columns, channels) into the channels of one place."""
-    batch, rows, columns, channels = grid.shape
-    return grid.reshape(batch, rows // 2, 2, columns // 2, 2 * channels).transpose(2, 3).flatten(3)
-
-
 def _unfold(grid: Tensor) -> Tensor:
     batch, rows, columns, _ = grid.shape
     return grid.reshape(batch, rows, columns, 2, -1).transpose(2, 3).reshape(batch, 2 * rows, 2 * columns, -1)
@@ -107,16 +106,10 @@ def _unfold(grid: Tensor) -> Tensor:
 def _chained(first: nn.Module, second: nn.Module) -> nn.Linear:
     """Two 1×1 convolutions as one product."""
     (inner, inner_bias), (outer, outer_bias) = first.parameters(), second.parameters()
-    return _linear(outer.flatten(1) @ inner.flatten(1), outer.flatten(1) @ inner_bias + outer_bias)
+    return linear(outer.flatten(1) @ inner.flatten(1), outer.flatten(1) @ inner_bias + outer_bias)
 
 
 def _unfolding(convolution: nn.Module) -> nn.Linear:
     """A 2×2 transposed convolution as a product that gives the four new pixels side by side."""
     weight, bias = convolution.parameters()
-    return _linear(weight.permute(2, 3, 1, 0).flatten(0, 2), bias.repeat(4))
-
-
-def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0])
-    layer.load_state_dict({"weight": weight, "bias": bias})
-    return layer.requires_grad_(False)
+    return linear(weight.permute(2, 3, 1, 0).flatten(0, 2), bias.repeat(4))
