@@ -21,6 +21,7 @@ from trackmine.sources.demo import demo_clip
 from trackmine.tracking.crops import decode_jpeg
 
 DOCS = Path(__file__).parents[2] / "docs"
+QUERY_EXAMPLES = (DOCS / "tables.md").read_text().partition("## Other tools")[0]
 CUTS = (30, 76, 137, 187, 242)
 
 
@@ -72,14 +73,14 @@ def test_duckdb_polars_and_pandas_read_a_table_unaided(demo, run, table):
     assert {*counts, pd.read_parquet(folder).shape} == {(len(run.table(table)), len(TABLES[table]))}
 
 
-@pytest.mark.parametrize("sql", re.findall(r"```sql\n(.*?)```", (DOCS / "tables.md").read_text(), re.DOTALL))
+@pytest.mark.parametrize("sql", re.findall(r"```sql\n(.*?)```", QUERY_EXAMPLES, re.DOTALL))
 def test_the_documented_sql_finds_rows(run, sql):
     assert len(run.query(sql))
 
 
 def test_every_command_is_documented():
-    commands = (DOCS / "commands.md").read_text()
-    assert not [command for command in COMMANDS if f"`{command}" not in commands]
+    manual = "".join(page.read_text(encoding="utf-8") for page in DOCS.glob("*.md"))
+    assert not [command for command in COMMANDS if not re.search(rf"trackmine {command}\s", manual)]
 
 
 @pytest.mark.cluster

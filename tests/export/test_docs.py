@@ -6,7 +6,7 @@ import duckdb
 import trackmine
 from tests.runs import build_run
 
-PAGE = (Path(__file__).parents[2] / "docs/export.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/tables.md").read_text(encoding="utf-8")
 
 
 def example(heading, run):
