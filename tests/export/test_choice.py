@@ -12,9 +12,11 @@ import trackmine
 from tests.runs import Thing, build_run
 from trackmine import TrackmineError
 from trackmine.cli.main import main
+from trackmine.export.class_coverage import cover_classes
 from trackmine.export.export_folder import ExportFolder
 from trackmine.export.frame_choice import BESIDE_DOUBT, IN_GAP, NO_BOX
-from trackmine.export.splitting import SplitCandidate, split_sequences
+from trackmine.export.sequence_boxes import BOX
+from trackmine.export.splitting import TRAIN, VAL, SplitCandidate, split_sequences
 from trackmine.export.thinning import thin
 from trackmine.files import Location
 from trackmine.schemas.settings.export import ExportSettings
@@ -75,19 +77,28 @@ def test_thinning_keeps_the_approved_frames_and_shows_every_track_in_few_others(
     assert len(set(kept)) == len(kept) <= np.ptp(rows[:, 0]) // 5 + 1 + len(tracks) + len(approved)
 
 
-@given(st.lists(st.tuples(st.integers(1, 400), st.sampled_from("abc")), min_size=1, max_size=8))
-def test_validation_never_comes_within_the_gap_of_training_and_every_class_trains(sequences):
-    candidates = [SplitCandidate(str(i), np.arange(n) / 10, frozenset(kind)) for i, (n, kind) in enumerate(sequences)]
-    split = split_sequences(candidates, ExportSettings())
+TRACKS = st.lists(st.tuples(st.integers(0, 400), st.integers(1, 400), st.integers(0, 2)), min_size=1, max_size=4)
+
+
+@given(st.lists(TRACKS, min_size=1, max_size=8), st.booleans())
+def test_validation_never_comes_within_the_gap_of_training_and_every_class_trains(sequences, consecutive):
+    candidates, firsts = [], set()
+    for number, tracks in enumerate(sequences):
+        rows = sorted((start + i, n, kind) for n, (start, life, kind) in enumerate(tracks) for i in range(life))
+        boxes = np.zeros(len(rows), BOX)
+        boxes["time"], boxes["track"], boxes["category"] = np.divide(rows, (10, 1, 1)).T
+        candidates.append(SplitCandidate(str(number), np.unique(boxes["time"]), boxes))
+        firsts.add(rows[0][2])  # a class that only comes in a recording's last frames may not train
+    split = cover_classes(split_sequences(candidates, ExportSettings()), candidates, ExportSettings(), consecutive)
     trained = set()
     for candidate in candidates:
-        cut = split.cuts[candidate.name]
-        train, val = candidate.times[candidate.times < cut.train_end], candidate.times[candidate.times >= cut.val_start]
-        trained |= candidate.classes if len(train) else set()
+        train, val = (candidate.times[split.sides[candidate.name] == side] for side in (TRAIN, VAL))
+        trained |= set(candidate.boxes["category"][np.isin(candidate.boxes["time"], train)])
         if len(train) and len(val):
             assert split.way == "time"
-            assert val.min() - train.max() >= 2 - 1e-9
-    assert trained == {kind for _, kind in sequences}
+            assert np.abs(train[:, None] - val).min() >= 2 - 1e-9
+            assert not consecutive or train.max() < val.min() or val.max() < train.min()
+    assert trained >= firsts
 
 
 def test_five_like_sequences_are_split_four_to_one(tmp_path):

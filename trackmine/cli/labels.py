@@ -120,6 +120,9 @@ def _notes(summary: "ExportSummary", settings: ExportSettings) -> Iterator[str]:
         yield f"Chosen tracks left out, each since {reason}: {count:,}. left_out.csv lists them."
     if summary.split != "none" and "val" not in summary.frames:
         yield "No frame is left to validate on; try a smaller --gap or a larger --val-share."
+    elif summary.split != "none" and (lacking := [name for name, own in summary.boxes.items() if "val" not in own]):
+        way = "--split time" if settings.split == "sequence" else "a smaller --gap"
+        yield f"No validation box of {', '.join(lacking)}: no separate footage can be spared. Add some, or try {way}."
     if summary.format == "yolo" and "val" not in summary.frames:
         yield "data.yaml has no `val`, which Ultralytics requires; add other images there before you train."
     if untrained := [name for name, own in summary.boxes.items() if "train" not in own]:

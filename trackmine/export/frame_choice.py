@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from trackmine.errors import TrackmineError
+from trackmine.export.class_coverage import cover_classes
 from trackmine.export.dataset import LabelFormat
 from trackmine.export.queries import fetch
 from trackmine.export.sequence_boxes import ExportBoxes, SequenceBoxes
-from trackmine.export.splitting import SplitCandidate, TimeCut, split_sequences
+from trackmine.export.splitting import GAP, TRAIN, VAL, SplitCandidate, split_sequences
 from trackmine.export.thinning import thin
 from trackmine.export.track_choice import TrackChoice
 from trackmine.schemas.settings.export import ExportSettings
@@ -68,17 +69,16 @@ def choose_frames(
             else "the chosen tracks have no box inside a frame"
         )
     candidates = [
-        SplitCandidate(
-            name, np.union1d(own.rows["time"], own.approved_times), frozenset(np.unique(own.rows["category"]))
-        )
+        SplitCandidate(name, np.union1d(own.rows["time"], own.approved_times), own.rows[~own.rows["doubtful"]])
         for name, own in usable.items()
     ]
     split = split_sequences(candidates, settings, form.needs_validation)
+    split, thins = cover_classes(split, candidates, settings, form.consecutive), settings.thin and not form.consecutive
     shown = np.append(choice.tracks["representative_frame"].fill_null(-1).to_numpy(), -1)
     parts = [
-        pa.table([[name] * len(times), times, [side] * len(times)], schema=_KEPT)
-        for name, own in usable.items()
-        for side, times in _sides(own, split.cuts[name], shown, settings, settings.thin and not form.consecutive)
+        pa.table([[each.name] * len(times), times, [side] * len(times)], schema=_KEPT)
+        for each in candidates
+        for side, times in _sides(usable[each.name], each.times, split.sides[each.name], shown, settings, thins)
     ]
     spans = "(SELECT sequence, split, min(time) AS first, max(time) AS last FROM kept GROUP BY ALL)"
     kept = (
@@ -96,18 +96,16 @@ def choose_frames(
 
 
 def _sides(
-    boxes: SequenceBoxes, cut: TimeCut, shown: np.ndarray, settings: ExportSettings, thins: bool
+    boxes: SequenceBoxes, times: np.ndarray, sides: np.ndarray, shown: np.ndarray, settings: ExportSettings, thins: bool
 ) -> Iterator[tuple[str, np.ndarray]]:
     """An approved frame in the gap is never dropped: it goes to the nearer side."""
-    time, middle = boxes.rows["time"], (cut.train_end + cut.val_start) / 2
-    for side, within, is_own in (
-        ("train", time < cut.train_end, boxes.approved_times < middle),
-        ("val", time >= cut.val_start, boxes.approved_times >= middle),
-    ):
-        approved = boxes.approved_times[is_own]
-        rows = boxes.rows[within | np.isin(time, approved)]
+    placed = sides != GAP
+    nearer = np.interp(times, times[placed], sides[placed]).round()
+    sides = np.where(np.isin(times, boxes.approved_times), nearer, sides)
+    for side, own in (("train", times[sides == TRAIN]), ("val", times[sides == VAL])):
+        rows, approved = boxes.rows[np.isin(boxes.rows["time"], own)], np.intersect1d(boxes.approved_times, own)
         if not thins:
-            yield side, np.union1d(rows["time"], approved)
+            yield side, own
             continue
         best = rows["frame"] == shown[np.minimum(rows["track"], len(shown) - 1)]
         preferred, limits = ~np.isin(rows["frame"], boxes.interpolated), (settings.min_interval, settings.max_overlap)
