@@ -108,7 +108,7 @@ def _finish(part: ModelPart, job: JobFolder, run: Run, settings: TrainingSetting
     elif not part.needs_job:
         (copy := Path(finished.folder.path)).mkdir(parents=True, exist_ok=True)
         part.start.copy_to(copy)
-        finished.store(finished.folder, (), PartResults([], []))
+        finished.store(finished.folder, (), PartResults([], [], {}))
         return finished
     else:
         write_bundle(job, part, settings.for_launching_machine() if settings.launcher else settings, bundling)
@@ -125,11 +125,6 @@ def _finish(part: ModelPart, job: JobFolder, run: Run, settings: TrainingSetting
 
 def _provenance(parts: Sequence[ModelPart], runs: Sequence[Run], settings: TrainingSettings) -> dict[str, Any]:
     examples = [example for part in parts for example in part.dataset.examples]
-
-    def tracks(role: str, held_out: bool) -> dict[str, str]:
-        own = (each for example in examples if example.held_out == held_out for each in example.annotations)
-        return {each.track: each.label for each in own if each.track and each.role == role and each.source != "guessed"}
-
     return {
         "classes": list(
             dict.fromkeys(name for part in parts for name in part.spec.classes + [CYCLIST] * part.cyclists_by_rule)
@@ -141,9 +136,4 @@ def _provenance(parts: Sequence[ModelPart], runs: Sequence[Run], settings: Train
         "frames": len({example.origin for example in examples if example.from_run}),
         "held_out_frames": list(dict.fromkeys(example.origin for example in examples if example.held_out)),
         "coco_images": list(dict.fromkeys(example.origin for example in examples if not example.from_run)),
-        "tracks": {
-            "positive": tracks("positive", False),
-            "held_out": tracks("positive", True),
-            "negative": tracks("negative", False),
-        },
     }

@@ -12,11 +12,11 @@ from trackmine.errors import TrackmineError
 from trackmine.files import Location
 from trackmine.store.ownership import OwnedFolder
 from trackmine.training.parts import ModelPart
-from trackmine.training.results import PartResults, render_page
+from trackmine.training.results import TRACK_USES, PartResults, render_page
 from trackmine.training.usability import ClassResult
 
 RECORD, PAGE = "training.json", "report/index.html"
-_RESULTS = "results.json"
+_RESULTS = "results-2.json"  # a part that was kept with fewer fields is trained again
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def publish(
     (out / PAGE).write_bytes(page)
     OwnedFolder(out).keep_only(_files(parts))
     held_out = [asdict(each) | {"usable": each.usable} for each in results]
-    (out / RECORD).write_bytes(json.dumps(record | {"held_out": held_out}, indent=1).encode())
+    tracks = {use: dict(pair for each in by_part for pair in each.tracks.get(use, {}).items()) for use in TRACK_USES}
+    (out / RECORD).write_bytes(json.dumps(record | {"tracks": tracks, "held_out": held_out}, indent=1).encode())
     return Trained(out, out / PAGE, results)
 
 

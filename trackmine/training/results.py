@@ -17,6 +17,8 @@ from trackmine.jobs.validation import DEFAULT_THRESHOLD, MIN_BOXES, Prediction, 
 from trackmine.report.drawing import draw_boxes
 from trackmine.training.usability import ClassResult
 
+# The role of a track's boxes, and whether their frames are held out.
+TRACK_USES = {"positive": ("positive", False), "held_out": ("positive", True), "negative": ("negative", False)}
 _FRAMES = 16
 _SIZE = (960, 600)
 
@@ -28,6 +30,8 @@ class PartResults:
     results: list[ClassResult]
     frames: list[tuple[str, list[str]]]
     """Where each is from, and base64 JPEGs of it: before training, if there was a model, and after."""
+    tracks: dict[str, dict[str, str]]
+    """For each of `TRACK_USES`, the class of each track that the job used so, after the teacher's changes."""
 
 
 def read_results(job: JobFolder) -> PartResults:
@@ -39,7 +43,13 @@ def read_results(job: JobFolder) -> PartResults:
         (each.origin, [_picture(job, each, found[each.image]) for found in (before, after) if found])
         for each in examples[:: len(examples) // _FRAMES + 1]
     ]
-    return PartResults(sorted(results, key=lambda each: (not each.new, -each.tracks, each.name)), frames)
+    tracks = {use: _tracks(job.examples, *kind) for use, kind in TRACK_USES.items()}
+    return PartResults(sorted(results, key=lambda each: (not each.new, -each.tracks, each.name)), frames, tracks)
+
+
+def _tracks(examples: Sequence[Example], role: str, held_out: bool) -> dict[str, str]:
+    own = (each for example in examples if example.held_out == held_out for each in example.annotations)
+    return {each.track: each.label for each in own if each.track and each.role == role and each.source != "guessed"}
 
 
 def _class_result(job: JobFolder, name: str, before: Predictions, after: Predictions) -> ClassResult:
