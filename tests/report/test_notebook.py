@@ -11,6 +11,8 @@ import trackmine
 from tests.runs import COLOURS
 from trackmine import TrackmineError
 from trackmine.cli.gallery import execute_show
+from trackmine.editing.cards import create_cards
+from trackmine.report.catalogue import Catalogue
 
 
 def test_a_run_a_cluster_and_a_track_display_as_pictures(run, page):
@@ -35,6 +37,18 @@ def test_the_contact_sheet_holds_each_track_of_a_cluster_and_is_written_only_as_
     assert np.abs(sheet[108, 60::116][:5] - [*[COLOURS[3]] * 4, (255, 255, 255)]).max() < 20
     with pytest.raises(TrackmineError, match="must name a PNG file"):
         execute_show(Namespace(**vars(arguments) | {"out": str(tmp_path / "run/manifest.json")}))
+
+
+def test_show_and_review_have_the_same_clusters_whatever_is_named_or_junk(run):
+    trackmine.name(run, "bin", cluster=0)
+    trackmine.name(run, verdict="junk", tracks="b0")
+    with run.connect(pinned=True) as connection:
+        create_cards(connection)
+        groups = [each for each in Catalogue(connection).groups()["clusters"] if each["key"] != "loose"]
+    shown = trackmine.show(run)
+    captions = {caption for caption, _ in shown.rows if caption.startswith("Cluster")}
+    assert captions == {f"{each['title']}: {each['size']} tracks" for each in groups}
+    assert shown.title.endswith("14 tracks, 3 categories, 2 clusters")
 
 
 def test_a_frame_is_drawn_with_the_boxes_of_a_category(run):

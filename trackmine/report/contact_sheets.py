@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -15,7 +16,7 @@ from trackmine.geometry.shown_shape import scale_boxes
 from trackmine.report.drawing import draw_track
 from trackmine.report.footage import Footage, boxes_on_frame
 from trackmine.report.track_pictures import CELL_SIDE, filmstrips, read_trajectories, tiles
-from trackmine.store.picking import tracks_of_cluster
+from trackmine.store.picking import DESCRIBED_SQL, tracks_of_cluster
 from trackmine.store.run import Run
 
 ROWS = 12  # of each kind of group
@@ -72,21 +73,29 @@ class Pictures:
 
 
 def run_pictures(run: Run) -> Pictures:
-    """Show the best tracks of the largest categories and clusters."""
+    """Show the best tracks of the largest categories and clusters. As in `review`, a named cluster is in both."""
     with run.connect() as connection:
         groups = connection.sql(
             f"""
-            SELECT coalesce(category, 'Cluster ' || cluster, 'In no cluster') AS title, count(*) AS size,
-                arg_max(track_id, coalesce(score, 1), {ROW_TRACKS}), category IS NULL AS is_unknown,
-                row_number() OVER (PARTITION BY is_unknown ORDER BY size DESC, title) AS place
-            FROM tracks JOIN categories USING (track_id) LEFT JOIN (FROM clusters WHERE cluster >= 0) USING (track_id)
-            WHERE verdict IS DISTINCT FROM 'junk' GROUP BY title, is_unknown ORDER BY is_unknown, place
+            WITH described AS (SELECT *, verdict IS DISTINCT FROM 'junk' AS kept {DESCRIBED_SQL}), members AS (
+                SELECT 'category' AS kind, category AS title, * FROM described WHERE category IS NOT NULL
+                UNION ALL SELECT 'cluster', 'Cluster ' || cluster, * FROM described WHERE cluster >= 0
+                UNION ALL SELECT 'loose', 'In no cluster', * FROM described
+                WHERE coalesce(cluster, -1) < 0 AND category IS NULL AND kept
+            )
+            SELECT kind, title, count(*), arg_max(track_id, (kept, coalesce(score, 1)), {ROW_TRACKS}),
+                row_number() OVER (PARTITION BY kind ORDER BY count_if(kept) DESC, title) AS place
+            FROM members GROUP BY kind, title ORDER BY kind, place
             """
         ).fetchall()
-        shown = [(f"{title}: {_tracks(size)}", best) for title, size, best, _, place in groups if place <= ROWS]
+        [(total,)] = connection.sql("SELECT count(*) FROM categories WHERE verdict IS DISTINCT FROM 'junk'").fetchall()
+        shown = [(f"{title}: {_tracks(size)}", best) for _, title, size, best, place in groups if place <= ROWS]
         rows = _tile_rows(connection, shown)
-    more = f", with {len(shown)} of {len(groups)} groups shown" if len(shown) < len(groups) else ""
-    return Pictures(f"{run.root}: {_tracks(sum(size for _, size, *_ in groups))}{more}", rows)
+    counts, parts = Counter(kind for kind, *_ in groups), [_tracks(total)]
+    for kind, plural in (("category", "categories"), ("cluster", "clusters")):
+        if count := counts[kind]:
+            parts.append(f"{count:,} {kind if count == 1 else plural}" + (f" ({ROWS} shown)" if count > ROWS else ""))
+    return Pictures(f"{run.root}: {', '.join(parts)}", rows)
 
 
 def cluster_pictures(run: Run, cluster: int) -> Pictures:
