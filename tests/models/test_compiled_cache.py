@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -49,3 +51,28 @@ def test_the_network_that_was_used_longest_ago_makes_room(run, tmp_path, monkeyp
 def test_a_cache_that_cannot_be_written_only_costs_time(run, tmp_path):
     (tmp_path / "compiled").touch()
     assert run(16) == run(16)
+
+
+def test_conversions_of_a_graph_that_were_used_longest_ago_make_room_and_nothing_else_does(run, tmp_path, monkeypatch):
+    def convert(stem, day):
+        for suffix in (".xml", ".bin", ".json", ".lock"):
+            made = tmp_path / f"network{suffix}"
+            (file := tmp_path / f"{stem}{suffix}").write_bytes(made.read_bytes() if made.exists() else b"")
+            os.utime(file, (86400 * day, 86400 * day))
+        return tmp_path / f"{stem}.xml"
+
+    def kept():
+        return {file.stem for file in tmp_path.glob("*-*")}
+
+    used, stale, newer, newest = (convert(f"compact-{day:016x}", day) for day in range(1, 5))
+    quantised, _ = convert(f"{used.stem}-int8-0123abcd", 1), convert(f"{stale.stem}-int8-0123abcd", 2)
+    others = {convert(stem, 0).stem for stem in (f"DetrGraph-{0:016x}", "compact-of-the-user")}
+    compiled(core(), quantised, ((1, 3, 16, 16),), OPTIONS)
+    assert len(kept()) == 8
+    size = sum(file.stat().st_size for file in tmp_path.glob("network.*"))
+    monkeypatch.setattr(compiled_cache, "MAX_GRAPH_BYTES", 3.5 * size)
+    compiled(core(), newest, ((1, 3, 16, 16),), OPTIONS)
+    assert kept() == others | {used.stem, quantised.stem, newest.stem} and not newer.exists()
+    monkeypatch.setattr(compiled_cache, "MAX_GRAPH_BYTES", 0)
+    compiled(core(), newest, ((1, 3, 24, 24),), OPTIONS)
+    assert kept() == others | {newest.stem}
