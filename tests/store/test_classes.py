@@ -33,8 +33,14 @@ def test_dropped_crops_and_junk_stay_out_of_a_class_that_is_renamed_or_merged(ru
 
 def test_renaming_the_oracles_class_overrides_no_verdict(run):
     trackmine.name(run, verdict="rejected", tracks="car1")
-    assert trackmine.name(run, "vehicle", where="label = 'car'").summary == "renamed 'car' to 'vehicle'"
+    assert trackmine.rename(run, "car", "vehicle").summary == "renamed 'car' to 'vehicle'"
     assert (members(run, "vehicle"), column(run, "rejected")["car1"]) == (["car0"], ["vehicle"])
+
+
+def test_naming_all_tracks_of_the_oracles_class_overrides_no_verdict(run):
+    trackmine.name(run, verdict="rejected", tracks="car1")
+    trackmine.name(run, "vehicle", where="label = 'car'")
+    assert (members(run, "vehicle"), column(run, "rejected")["car1"]) == (["car0"], ["car", "vehicle"])
 
 
 def test_later_video_follows_a_renamed_class_only_if_that_was_the_oracles(tmp_path):
@@ -88,3 +94,19 @@ def test_a_former_name_can_start_a_new_class(run):
     assert (members(run, "post"), members(run, "bin")) == (["a0", "found"], ["a1"])
     write_findings(run, "street", [added("later", label="bin")], "")
     assert members(run, "bin") == ["a1", "later"]
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+@pytest.mark.parametrize(
+    "picks",
+    [{"where": "label = 'car'"}, {"where": "category = 'car'"}, {"tracks": ["a", "b", "c"]}, {"cluster": 0}],
+    ids=str,
+)
+def test_naming_all_the_cars_of_one_clip_names_no_car_of_later_video(tmp_path, picks, accepted):
+    things = [Thing(name, "car", cluster=0, frames=range(1)) for name in "abc"]
+    run = build_run(tmp_path, things)
+    if accepted:
+        trackmine.name(run, "car", tracks=["a", "b", "c"])
+    trackmine.name(run, "taxi", **picks)
+    run = build_run(tmp_path, [*things, Thing("later", "car", frames=range(1), sequence="yard")])
+    assert (members(run, "taxi"), members(run, "car")) == (["a", "b", "c"], ["later"])

@@ -79,7 +79,10 @@ def name_tracks(run: Run, picks: Picks, verdict: Verdict, name: str | None) -> E
 
 
 def _naming_by_query(connection: duckdb.DuckDBPyConnection, tracks: set[str], query: str, name: str) -> list[Change]:
-    """Name the tracks that a query picked. Picking a whole class by its name renames it, and overrides no verdict."""
+    """Name the tracks that a query picked.
+
+    Picking a whole class by its name overrides no verdict, and renames the class unless it is the oracle's.
+    """
     words = set(re.findall(r"\w+", _TEXT.sub("", query).lower()))
     renamed = whole_categories(connection, tracks, name) if words & {"label", "category"} else {}
     classes = set()

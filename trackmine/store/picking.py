@@ -14,6 +14,10 @@ from trackmine.store.run import select
 
 # What a condition can refer to.
 DESCRIBED_SQL = "FROM tracks JOIN categories USING (track_id) LEFT JOIN clusters USING (track_id)"
+# Video that is mined later adds to these classes, so no choice of tracks stands for one.
+ORACLE_CLASSES_SQL = """
+    SELECT coalesce(class, label) FROM stored.tracks LEFT JOIN renamed.oracle USING (label) WHERE label IS NOT NULL
+"""
 
 
 def tracks_where(connection: duckdb.DuckDBPyConnection, condition: str) -> list[str]:
@@ -74,12 +78,14 @@ def whole_classes(connection: duckdb.DuckDBPyConnection, track_ids: Collection[s
     """Find the classes that some tracks stand for, and tell of each whether it is the user's own.
 
     The tracks that the user named stand for a class of their own. For any other, it takes all of its tracks.
+    None stands for a class of the oracle's.
     """
     register_ids(connection, "picked_ids", track_ids)
     whole = connection.sql(
-        """
+        f"""
         SELECT category, bool_or(source = 'user') AND bool_and(source != 'oracle') AS is_users
         FROM (SELECT *, track_id IN (FROM picked_ids) AS picked FROM categories WHERE category IS NOT NULL)
+        WHERE category NOT IN ({ORACLE_CLASSES_SQL})
         GROUP BY category HAVING bool_and(picked) OR is_users AND bool_and(picked OR source != 'user')
         """
     )

@@ -9,6 +9,7 @@ from trackmine.errors import TrackmineError
 from trackmine.store.classes import current_names
 from trackmine.store.edits import Decision, Rename
 from trackmine.store.names import did_you_mean
+from trackmine.store.picking import ORACLE_CLASSES_SQL
 from trackmine.store.relations import read_rows
 from trackmine.store.track_rows import Row
 
@@ -39,10 +40,10 @@ def implied_renames(connection: duckdb.DuckDBPyConnection, decisions: Collection
         "given", pa.table({"track_id": [each[0] for each in given], "new": [each[2] for each in given]})
     )
     found = connection.sql(
-        """
+        f"""
         SELECT category, min(new) FROM categories LEFT JOIN given USING (track_id) GROUP BY category
         HAVING count(*) > 1 AND count(new) = count(*) AND min(new) = max(new) AND category != min(new)
-            AND bool_and(source != 'oracle')
+            AND bool_and(source != 'oracle') AND category NOT IN ({ORACLE_CLASSES_SQL})
         """
     )
     return [Rename(*row) for row in found.fetchall()]
