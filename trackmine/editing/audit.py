@@ -105,7 +105,8 @@ def _detect(
     indexes = {sequence: footage_index(run, connection, sequence) for sequence in dict(places)}
     boxes = []
     for sequence, frame in places:
-        [found] = detector([image := indexes[sequence].image(frame)])
+        fetched = indexes[sequence].fetch(frame)
+        [found] = detector([image := fetched.read(fetched.shown_size)])
         found = found[found.scores >= detector.thresholds[found.probabilities.argmax(1)]]
         pairs = zip(found.labels.tolist(), (found.boxes / np.tile(image.shape[1::-1], 2)).tolist(), strict=True)
         boxes.append([SampledBox(category=names.get(label, label), box=box) for label, box in pairs])

@@ -42,9 +42,13 @@ class FootageIndex:
     def nearest_row(self, frame: int) -> int:
         return min(int(np.searchsorted(self.numbers, frame)), len(self.numbers) - 1)
 
+    def fetch(self, frame: int) -> Frame:
+        [found] = fetch_frames(self.recording, [self.locators[self.row(frame)]])
+        return found
+
     def image(self, frame: int) -> np.ndarray:
         """Read one frame, as RGB at its full size."""
-        [found] = fetch_frames(self.recording, [self.locators[self.row(frame)]])
+        found = self.fetch(frame)
         return found.read((found.width, found.height))
 
 

@@ -26,7 +26,7 @@ _SUSPECTS_SCHEMA = pa.schema([("track_id", pa.string()), ("label", pa.string()),
 def save_questions(
     run: Run,
     examples: Sequence[Example],
-    places: Mapping[str, tuple[str, int, tuple[int, ...]]],
+    places: Mapping[str, tuple[str, int, tuple[float, ...]]],
     suspects: Mapping[str, tuple[str, float]],
 ) -> None:
     """Store them for `review`. `places` has each image's recording, frame and window."""

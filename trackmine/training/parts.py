@@ -207,18 +207,18 @@ def _frames(source: _Source, classes: list[str], new: list[str], counts: list[in
 
 
 def _extents(chosen: Sequence[RunFrames]) -> tuple[np.ndarray, np.ndarray]:
-    """Each positive box, and its frame's width and height."""
+    """Each positive box, and its frame's width and height, in square pixels."""
     rows = []
     for run in chosen:
-        frames = {(row["sequence"], row["frame"]): (row["width"], row["height"]) for row in run.frames}
+        frames = {(row["sequence"], row["frame"]): run.sizes(row) for row in run.frames}
         rows += [
-            (*(row[edge] for edge in BOX_COLUMNS), *frames[place])
+            (*(row[edge] for edge in BOX_COLUMNS), *frames[place][0], *frames[place][1])
             for row in (*run.boxes, *run.given)
             if (row.get("positive") or row.get("role") == "positive")
             and (place := (row["sequence"], row["frame"])) in frames
         ]
-    table = np.array(rows).reshape(-1, 6)
-    return table[:, :4], table[:, 4:]
+    boxes, stored, shown = np.split(np.array(rows).reshape(-1, 8), [4, 6], axis=1)
+    return boxes * np.tile(shown / stored, 2), shown
 
 
 def _window(objects: np.ndarray, frames: np.ndarray) -> float:

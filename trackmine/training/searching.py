@@ -81,7 +81,7 @@ def _read(run: Run, frames: Sequence[Row]) -> Iterator[tuple[Row, np.ndarray]]:
     ):
         rows = list(group)
         for row, frame in zip(rows, fetch_frames(recordings[name], [row["locator"] for row in rows]), strict=True):
-            yield row, frame.read((frame.width, frame.height))
+            yield row, frame.read(frame.shown_size)
 
 
 def _draw(run: Run, frames: Sequence[Row], guesses: Guesses, name: str, index: int) -> Location:

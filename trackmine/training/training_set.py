@@ -10,12 +10,14 @@ import numpy as np
 
 from trackmine.detectors.teacher.detector import tiles
 from trackmine.geometry.boxes import areas, centres, clip, iou_matrix, sizes, suppress
+from trackmine.geometry.shown_shape import scale_boxes, shown_size
 from trackmine.geometry.sizes import InputSize
 from trackmine.jobs.examples import Annotation, BoxSource, Example, pack_mask
 from trackmine.schemas.recordings import Sequence
 from trackmine.schemas.tables import BOX_COLUMNS
 from trackmine.sources.digests import digest
 from trackmine.sources.read import fetch_frames
+from trackmine.sources.source import Size
 from trackmine.training.backgrounds import background_masks
 from trackmine.training.cyclists import with_bicycles
 from trackmine.training.holding_out import hold_out
@@ -27,7 +29,7 @@ _MIN_VISIBLE = 0.5  # of a positive that a window cuts
 
 
 class Picture(NamedTuple):
-    """An example's image is a `window` of a frame, in pixels. It is scaled as the whole frame would be."""
+    """An example's image is a `window` of a frame, in square pixels. It is scaled as the whole frame would be."""
 
     image: str
     frame: np.ndarray
@@ -39,7 +41,8 @@ class Place(NamedTuple):
 
     fingerprint: str
     frame: int
-    window: tuple[int, ...]
+    window: tuple[float, ...]
+    """In stored pixels."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ class RunFrames:
     given: list[Row]
     """Those that were approved, answered for, or guessed from a class's name."""
     riders: Mapping[str, str]
+
+    def sizes(self, frame: Row) -> tuple[Size, Size]:
+        """Give a frame's size in stored pixels, as its boxes are, and in square ones, as a detector sees it."""
+        stored = frame["width"], frame["height"]
+        return stored, shown_size(*stored, self.recordings[frame["sequence"]].pixel_aspect)
 
 
 @dataclass
@@ -93,17 +101,17 @@ def add_run(dataset: TrainingSet, run: RunFrames, held_out: float, partial_label
     for index, (row, own, background) in enumerate(zip(run.frames, annotations, masks, strict=True)):
         if not (split.training[index] or split.held_out[index]):
             continue
-        for window in _windows(row, own, dataset.window):
-            place = Place(run.recordings[row["sequence"]].fingerprint, row["frame"], window)
-            if (name := dataset.image_name(*place)) in dataset.places:  # runs may share a recording
+        (stored, shown), origin = run.sizes(row), (run.recordings[row["sequence"]].fingerprint, row["frame"])
+        for window in _windows(row, shown, own, dataset.window):
+            if (name := dataset.image_name(*origin, window)) in dataset.places:  # runs may share a recording
                 continue
-            dataset.places[name] = place
+            dataset.places[name] = Place(*origin, tuple(scale_boxes(np.array(window), shown, stored).tolist()))
             wanted[row["sequence"]][row["locator"]].append((name, window))
             dataset.examples.append(
                 Example(
                     name,
                     f"{row['sequence']}, frame {row['frame']}",
-                    _within(own, np.divide(window, (row["width"], row["height"]) * 2)),
+                    _within(own, np.divide(window, shown * 2)),
                     background,
                     complete=tuple(row["approved"]),
                     held_out=bool(split.held_out[index]),
@@ -147,10 +155,9 @@ def _shares(box: Row, frame: Row) -> tuple[float, ...]:
     return tuple(round(box[edge] / frame["width" if edge[0] == "x" else "height"], 5) for edge in BOX_COLUMNS)
 
 
-def _windows(frame: Row, annotations: tuple[Annotation, ...], share: float) -> list[tuple[int, ...]]:
+def _windows(frame: Row, shown: Size, annotations: tuple[Annotation, ...], share: float) -> list[tuple[int, ...]]:
     """One window, around an annotated object if there is one. An approved frame is covered whole."""
-    size = np.array([frame["width"], frame["height"]])
-    every = tiles(frame["width"], frame["height"], share)
+    size, every = np.array(shown), tiles(*shown, share)
     if frame["approved"] or len(every) == 1:
         return list(every)
     random, extent = np.random.default_rng(frame["frame"]), sizes(np.array(every[0]))
@@ -179,5 +186,5 @@ def _within(annotations: tuple[Annotation, ...], window: np.ndarray) -> tuple[An
 
 def _pictures(recording: Sequence, wanted: Mapping[str, list[tuple[str, tuple[int, ...]]]]) -> Iterator[Picture]:
     for images, frame in zip(wanted.values(), fetch_frames(recording, list(wanted)), strict=True):
-        pixels = frame.read((frame.width, frame.height))
+        pixels = frame.read(frame.shown_size)
         yield from (Picture(name, pixels, window) for name, window in images)

@@ -9,12 +9,13 @@ import numpy as np
 from trackmine.detectors.protocol import Detections, Detector, find_class
 from trackmine.errors import TrackmineError
 from trackmine.geometry.boxes import iou_matrix
+from trackmine.geometry.shown_shape import scale_boxes
 from trackmine.schemas.recordings import Sequence
 from trackmine.schemas.settings.detection import SEED_SCORE
 from trackmine.store.run import Run
 
 SeedSource = Callable[[int, np.ndarray], Detections]
-"""From a frame's number and its picture, the boxes of the wanted classes. Frames are asked about in order."""
+"""From a frame's number and its picture, the wanted classes' boxes on that. Frames are asked about in order."""
 
 SAME_OBJECT = 0.3  # IoU of a mined box, which may be loose, with a detection
 
@@ -68,8 +69,9 @@ class RunSeeds:
     def detections(self, sequence: Sequence | None) -> Iterator[SeedSource]:
         with self.run.stream(
             """
-            SELECT frame, list_position(?, category) - 1 AS place, x1, y1, x2, y2
+            SELECT frame, list_position(?, category) - 1 AS place, x1, y1, x2, y2, width, height
             FROM observations JOIN categories USING (track_id) JOIN sequences USING (sequence)
+            JOIN frames USING (sequence, frame)
             WHERE place >= 0 AND fingerprint = ? ORDER BY frame, track_id
             """,
             [self.labels, sequence and sequence.fingerprint],
@@ -82,7 +84,8 @@ class RunSeeds:
         present = []
         while ahead[0] and ahead[0][0] <= number:
             if ahead[0][0] == number:
-                present.append(ahead[0][1:])
+                _, place, *box, width, height = ahead[0]
+                present.append((place, *scale_boxes(np.array(box), (width, height), image.shape[1::-1])))
             ahead[0] = next(rows, None)
         table = np.array(present).reshape(-1, 5)
         mined = Detections.one_class_each(table[:, 1:], np.ones(len(table)), table[:, 0], self.labels)

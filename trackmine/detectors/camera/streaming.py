@@ -122,8 +122,8 @@ class Pass:
 
 
 def _picture(frame: Frame) -> np.ndarray:
-    image = frame.read((frame.width, frame.height))
+    image = frame.read(frame.shown_size)
     if frame.ignore is None:
         return image
-    ignored = cv2.resize(frame.ignore.astype(np.uint8), (frame.width, frame.height), interpolation=cv2.INTER_NEAREST)
+    ignored = cv2.resize(frame.ignore.astype(np.uint8), frame.shown_size, interpolation=cv2.INTER_NEAREST)
     return np.where(ignored[..., None], np.uint8(MASKED), image)
