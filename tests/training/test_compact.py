@@ -127,7 +127,7 @@ def test_validation_is_against_the_teacher_on_frames_that_training_did_not_see(t
 def test_the_teacher_lists_the_wrong_track_and_is_a_detector_itself(trained_yard):
     record = json.loads((trained_yard / "model/training.json").read_text())
     assert {each["name"]: each["suspects"] for each in record["held_out"]} == {CRATE: [], BARREL: ["bush4"]}
-    assert "bush4" not in record["tracks"]["positive"] and "barrel0" in record["tracks"]["positive"]
+    assert "bush4" not in record["tracks"]["positive"] and BARREL in record["tracks"]["positive"].values()
     assert pq.read_table(trained_yard / "run/work/suspects.parquet")["track_id"].to_pylist() == ["bush4"]
     found = trackmine.load_detector(trained_yard / "model/teacher")(scene())
     assert sorted(found.labels) == [CRATE, BARREL]

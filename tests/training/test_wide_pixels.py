@@ -12,6 +12,7 @@ from tests.runs import COLOURS, HEIGHT, WIDTH, Thing, build_run, write_rows
 from trackmine.detectors.camera.seeds import RunSeeds
 from trackmine.detectors.camera.streaming import _picture
 from trackmine.detectors.frames import detect_in_frames
+from trackmine.editing import audit
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence
@@ -79,3 +80,11 @@ def test_a_camera_learns_from_the_same_picture_with_a_runs_boxes_on_it(run, clip
     with RunSeeds(run, ["tile"], [mined]).detections(mined) as seeds:
         assert seeds(0, image).boxes.tolist() == [list(SHOWN)]
     assert Squares({"tile": 0})([image])[0].boxes == pytest.approx(np.array([SHOWN]), abs=1)
+
+
+def test_an_audit_shows_a_model_the_same_picture(run, clip, monkeypatch):
+    monkeypatch.setattr(audit, "find_detector", str)
+    monkeypatch.setattr(audit, "open_detector", lambda *_: Squares({"tile": 0}))
+    with run.connect() as connection:
+        [[found]] = audit._detect(run, connection, "model", [(clip.name, 0)], ["tile"])
+    assert np.multiply(found.box, (WIDTH, HEIGHT) * 2) == pytest.approx(STORED, abs=0.5)
