@@ -18,6 +18,7 @@ MOVED = 0.35  # of that sum. Unrelated pictures differ by twice as much.
 CLEAR_CHANGE, MAX_CHANGED = 8, 0.04  # grey levels; of the picture
 
 IDENTITY = np.eye(2, 3)
+_CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)  # a corner in noise never does
 
 
 def steady_stretches(images: Sequence[np.ndarray], usable: Mask) -> Iterator[np.ndarray]:
@@ -72,7 +73,7 @@ def _stands(first: np.ndarray, second: np.ndarray, usable: Mask) -> bool:
 def _follow_corners(first: np.ndarray, corners: np.ndarray, grey: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
     expected = cv2.transform(corners[None], guess)[0]
     moved, _, _ = cv2.calcOpticalFlowPyrLK(
-        first, grey, corners, expected, winSize=(11, 11), flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+        first, grey, corners, expected, winSize=(11, 11), criteria=_CONVERGED, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
     )
     if np.mean(np.linalg.norm(moved - corners, axis=1) < STILL) > MIN_INLIERS:
         return IDENTITY

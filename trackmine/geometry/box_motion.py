@@ -18,14 +18,14 @@ def move_boxes(boxes: Boxes, flow: Flow, size: tuple[int, int], support: np.ndar
     """
     if not len(boxes):
         return boxes
-    height, width, _ = flow.vectors.shape
+    height, width = flow.reliable.shape
     shrink = np.tile(np.divide((width, height), size), 2)
     boxes = boxes * shrink
     points = points_in(boxes, CELLS)
-    vectors = sample(flow.vectors, points - 0.5)
-    offsets, arms = vectors[..., :2], points - centres(boxes)[:, None]
+    offsets, reliable = (sample(each, points - 0.5) for each in (flow.offsets, flow.reliable.view(np.uint8)))
+    arms = points - centres(boxes)[:, None]
     x, y = points[..., 0], points[..., 1]
-    prior = support * (vectors[..., 2] + 0.05) * ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)) + 1e-9
+    prior = support * (reliable + 0.05) * ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)) + 1e-9
     weights = prior
     for _ in range(4):
         shares = (weights / weights.sum(1, keepdims=True))[:, None]

@@ -17,7 +17,7 @@ def centres(boxes: Boxes) -> np.ndarray:
 
 
 def areas(boxes: Boxes) -> np.ndarray:
-    return sizes(boxes).prod(-1)
+    return _product(sizes(boxes))
 
 
 def clip(boxes: Boxes, width: float, height: float) -> Boxes:
@@ -33,7 +33,11 @@ def context_square(boxes: Boxes) -> Boxes:
 def intersections(first: Boxes, second: Boxes) -> np.ndarray:
     """The area that each box shares with its counterpart. The two arrays broadcast."""
     extent = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
-    return np.maximum(extent, 0).prod(-1)
+    return _product(np.maximum(extent, 0))
+
+
+def _product(pairs: np.ndarray) -> np.ndarray:
+    return pairs[..., 0] * pairs[..., 1]  # several times as fast as `prod`
 
 
 def iou(first: Boxes, second: Boxes) -> np.ndarray:

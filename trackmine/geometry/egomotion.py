@@ -20,7 +20,7 @@ def estimate_motion(rig: Rig, depth: np.ndarray, forward: Flow) -> np.ndarray | 
     """The next frame's camera in this frame's coordinates, as (4, 4). None if too few points agree on one."""
     points = rig.points(depth, STEP)
     height, width = depth.shape
-    moved = (pixel_grid(width, height) + forward.offsets)[::STEP, ::STEP]
+    moved = pixel_grid(width, height)[::STEP, ::STEP] + forward.offsets[::STEP, ::STEP]
     inside = ((moved >= 0) & (moved <= (width - 1, height - 1))).all(-1)
     usable = inside & forward.reliable[::STEP, ::STEP] & (points[..., 2] < RANGE)
     if usable.sum() < MIN_POINTS:

@@ -14,16 +14,10 @@ MIN_SIDE = 32  # pixels; flow needs a few patches across
 class Flow:
     """Where each pixel goes, in pixels of the grey images that it was computed on."""
 
-    vectors: np.ndarray
-    """(height, width, 3): x, y, and 1 where the opposite flow leads back to the start, else 0."""
-
-    @property
-    def offsets(self) -> np.ndarray:
-        return self.vectors[..., :2]
-
-    @property
-    def reliable(self) -> np.ndarray:
-        return self.vectors[..., 2] > 0
+    offsets: np.ndarray
+    """(height, width, 2): x and y."""
+    reliable: np.ndarray
+    """Where the opposite flow leads back to the start."""
 
 
 def pixel_grid(width: int, height: int) -> np.ndarray:
@@ -36,6 +30,11 @@ def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     return cv2.remap(image, points.astype(np.float32, copy=False), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
+def warped(image: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The values to which each pixel's offset points."""
+    return cv2.remap(image, offsets, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, None, cv2.BORDER_REPLICATE)
+
+
 def flow_image(image: np.ndarray) -> np.ndarray:
     """Make of an RGB frame the small grey picture that is enough for flow to move boxes."""
     scale = min(1.0, np.sqrt(FLOW_PIXELS / (image.shape[0] * image.shape[1])))
@@ -45,24 +44,21 @@ def flow_image(image: np.ndarray) -> np.ndarray:
 
 def flow_both_ways(first: np.ndarray, second: np.ndarray) -> tuple[Flow, Flow]:
     solver = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    solver.setPatchStride(4)  # with the next two lines, twice as fast as the preset, and as often reliable
-    solver.setGradientDescentIterations(12)
-    solver.setVariationalRefinementIterations(2)
+    solver.setPatchStride(4)  # with the next two lines, three times as fast as the preset, and about as reliable
+    solver.setGradientDescentIterations(8)
+    solver.setVariationalRefinementIterations(1)
     forward, backward = solver.calc(first, second, None), solver.calc(second, first, None)
-    grid = pixel_grid(*first.shape[::-1])
 
     def checked(there: np.ndarray, back: np.ndarray) -> Flow:
-        miss = cv2.magnitude(*cv2.split(there + sample(back, grid + there)))
-        x, y = cv2.split(there)
-        return Flow(cv2.merge([x, y, (miss < ROUND_TRIP_TOLERANCE + 0.1 * cv2.magnitude(x, y)).astype(np.float32)]))
+        miss = cv2.magnitude(*cv2.split(there + warped(back, there)))
+        return Flow(there, miss < ROUND_TRIP_TOLERANCE + 0.1 * cv2.magnitude(*cv2.split(there)))
 
     return checked(forward, backward), checked(backward, forward)
 
 
 def continuity(first: np.ndarray, second: np.ndarray, forward: Flow, usable: np.ndarray) -> float:
     """The share of the first frame's detail that the flow finds again in the second: near 0 at a cut."""
-    warped = sample(second, pixel_grid(*first.shape[::-1]) + forward.offsets)
-    before, after = _detail(first), _detail(warped)
+    before, after = _detail(first), _detail(warped(second, forward.offsets))
     energy, other, shared = (cv2.blur(a * b, (9, 9)) for a, b in ((before, before), (after, after), (before, after)))
     textured = (np.maximum(energy, other) > 4) & usable[::2, ::2]  # grey levels squared: above sensor noise
     found = (shared > 0.6 * np.sqrt(np.abs(energy * other)) + 1e-3) & forward.reliable[::2, ::2]

@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from trackmine.files import Location
 from trackmine.inference.cache import cache_folder
 from trackmine.inference.int8 import cpu_features
@@ -32,6 +34,8 @@ def compiled(
     core: "openvino.Core", path: Path, shapes: tuple[tuple[int, ...], ...], options: Mapping[str, str | int]
 ) -> "openvino.CompiledModel":
     """Compile a converted network for these input shapes, unless this machine has done so."""
+    from openvino import Tensor
+
     written = [path.with_suffix(suffix).stat().st_mtime_ns for suffix in (".xml", ".bin")]
     cpu = [platform.machine(), core.get_property("CPU", "FULL_DEVICE_NAME"), os.environ.get("ONEDNN_MAX_CPU_ISA")]
     key = hashlib.sha1(repr([path.name, written, shapes, options, cpu, cpu_features()]).encode()).hexdigest()
@@ -39,29 +43,31 @@ def compiled(
     with suppress(OSError):  # marks the conversion as used; the times of its other files are in the key
         os.utime(path.with_suffix(".json"))
     if (blob := _read(file)) is not None:
-        return core.import_model(blob, "CPU", options)
+        network = core.import_model(Tensor(blob, shared_memory=True), "CPU", options)
+        network.mapping = blob  # it reads its weights from there, and would not keep them alive
+        return network
     model = core.read_model(path)
     model.reshape({index: list(shape) for index, shape in enumerate(shapes)})
     network = core.compile_model(model, "CPU", options)
     with suppress(OSError):  # the cache may be read-only or full
         with Location(str(file)).staged() as draft, draft.open("wb") as stream:
             exported = network.export_model().getbuffer()
-            stream.write(zlib.crc32(exported).to_bytes(4))
             stream.write(exported)
+            stream.write(zlib.crc32(exported).to_bytes(4))
         _evict(([each] for each in file.parent.iterdir()), MAX_BYTES)
         _evict(_conversions_like(path), MAX_GRAPH_BYTES)
     return network
 
 
-def _read(file: Path) -> bytes | None:
+def _read(file: Path) -> np.ndarray | None:
+    """Map the file, so that all workers share its weights."""
     try:
-        with file.open("rb", buffering=0) as stream:
-            checksum, blob = stream.read(4), stream.read()
-    except OSError:
+        blob, checksum = np.split(np.memmap(file, mode="c"), [-4])
+    except (OSError, ValueError):
         return None
     with suppress(OSError):
         file.touch()
-    return blob if checksum == zlib.crc32(blob).to_bytes(4) else None
+    return blob if checksum.tobytes() == zlib.crc32(blob.data).to_bytes(4) else None
 
 
 def _conversions_like(path: Path) -> list[list[Path]]:

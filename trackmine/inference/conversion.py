@@ -15,6 +15,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 from pydantic import BaseModel
 
@@ -149,9 +150,7 @@ def _verified(path: Path) -> Conversion | None:
 def _checksum(path: Path) -> int:
     checksum = 0
     for file in (path, path.with_suffix(".bin")):
-        with file.open("rb") as stream:
-            while block := stream.read(1 << 20):
-                checksum = zlib.crc32(block, checksum)
+        checksum = zlib.crc32(np.memmap(file, mode="r").data if file.stat().st_size else b"", checksum)
     return checksum
 
 

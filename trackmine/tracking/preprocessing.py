@@ -133,17 +133,17 @@ def _flow_around(changed: masks.Mask, first: np.ndarray, second: np.ndarray) -> 
     ]
     if sum(width * height for *_, width, height in regions) > first.size / 2:
         return flow_both_ways(first, second)
-    vectors = np.zeros((2, *first.shape, 3), np.float32)
-    vectors[..., 2] = 1
+    forward, backward = (Flow(np.zeros((*first.shape, 2), np.float32), np.ones(first.shape, bool)) for _ in range(2))
     for x, y, width, height in regions:
         # The solver needs a few patches across, which a region at the picture's edge may not have.
         window = tuple(
             slice(max(0, min(low, side - 2 * FLOW_MARGIN)), max(low + length, 2 * FLOW_MARGIN))
             for low, length, side in zip((y, x), (height, width), first.shape, strict=True)
         )
-        for whole, part in zip(vectors, flow_both_ways(first[window].copy(), second[window].copy()), strict=True):
-            whole[window] = part.vectors
-    return Flow(vectors[0]), Flow(vectors[1])
+        parts = flow_both_ways(first[window].copy(), second[window].copy())
+        for whole, part in zip((forward, backward), parts, strict=True):
+            whole.offsets[window], whole.reliable[window] = part.offsets, part.reliable
+    return forward, backward
 
 
 def _posed(scene: Scene) -> Scene:

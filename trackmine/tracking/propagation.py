@@ -44,16 +44,18 @@ class Propagation:
         """Move some of the boxes along the flow to the next view, and tell which of those are still followed."""
         boxes, descriptors, masked = self.boxes[rows], self._descriptors[rows], self._has_mask[rows]
         moved = move_boxes(boxes, flow, ahead.size, self._support[rows])
-        scores = correlation(descriptors, describe_boxes(ahead, moved))
+        seen = describe_boxes(ahead, moved)
+        scores = correlation(descriptors, seen)
         if (astray := masked & (scores < SEARCH_BELOW) & (self.similarity[rows] > GIVE_UP)).any():
             expected = np.stack([moved, boxes + self._velocity[rows]], 1)[astray]
             found = [
                 search(self._sources[row], self._seeds[row], ahead, near)
                 for row, near in zip(rows[astray], expected, strict=True)
             ]
-            moved[astray], scores[astray] = _most_similar(np.hstack([expected, found]), descriptors[astray], ahead)
+            guesses = np.hstack([expected, found])
+            moved[astray], seen[astray], scores[astray] = _most_similar(guesses, descriptors[astray], ahead)
         if masked.any():
-            pattern = pattern_correlation(descriptors[masked], describe_boxes(ahead, moved[masked]))
+            pattern = pattern_correlation(descriptors[masked], seen[masked])
             scores[masked] = np.minimum(scores[masked], pattern + PATTERN_SLACK)
         self._velocity[rows], self.boxes[rows] = moved - boxes, moved
         self.similarity[rows] = np.minimum(self.similarity[rows], scores)
@@ -84,20 +86,21 @@ def propagate(scene: Scene, detections: list[Detection], seconds: float) -> list
     ]
 
 
-def _most_similar(guesses: Boxes, wanted: np.ndarray, view: View) -> tuple[Boxes, np.ndarray]:
+def _most_similar(guesses: Boxes, wanted: np.ndarray, view: View) -> tuple[Boxes, np.ndarray, np.ndarray]:
+    """Give the best of each row's guesses, its descriptor and its correlation."""
     count, each, _ = guesses.shape
-    scores = correlation(np.repeat(wanted, each, 0), describe_boxes(view, guesses.reshape(-1, 4))).reshape(count, each)
+    seen = describe_boxes(view, guesses.reshape(-1, 4))
+    scores = correlation(np.repeat(wanted, each, 0), seen).reshape(count, each)
     best = np.arange(count), scores.argmax(1)
-    return guesses[best], scores[best]
+    return guesses[best], seen.reshape(count, each, -1, 3)[best], scores[best]
 
 
 def _support(detections: list[Detection]) -> np.ndarray:
     """Weigh each box's cells: by its mask, or else by its middle less any box that stands in front of it."""
     boxes = np.array([detection.box for detection in detections])
-    points = points_in(boxes, CELLS)[:, :, None]
-    covered = ((points > boxes[:, :2]) & (points < boxes[:, 2:])).all(-1)
-    detected = np.array([detection.from_oracle for detection in detections])
-    hidden = (covered & (detected & (boxes[None, :, 3] > boxes[:, None, 3]))[:, None]).any(-1)
+    detected = boxes[[detection.from_oracle for detection in detections]]
+    (x, y), (left, top, right, bottom) = np.split(points_in(boxes, CELLS), 2, -1), detected.T
+    hidden = ((x > left) & (x < right) & (y > top) & (y < bottom) & (bottom > boxes[:, None, 3:])).any(-1)
     support = MIDDLE * np.where(hidden, 0.05, 1)
     for row, detection in enumerate(detections):
         if detection.mask is not None:

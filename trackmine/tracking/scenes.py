@@ -1,6 +1,7 @@
 """A frame as the tracker sees it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class View:
         """Give the factors that turn a box of `image` into a box of the stored frame."""
         return np.tile(np.divide(self.full_size, self.size), 2)
 
-    @property
+    @cached_property
     def shrink(self) -> np.ndarray:
         """Give the factors that turn a box of `image` into a box of `small`."""
         return np.tile(np.divide(self.small.shape[1::-1], self.size), 2)

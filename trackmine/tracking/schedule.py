@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from trackmine.geometry.boxes import areas, sizes
-from trackmine.geometry.flow import pixel_grid, sample
+from trackmine.geometry.flow import warped
 from trackmine.schemas.settings.mining import MiningSettings
 from trackmine.schemas.tracks import Track
 from trackmine.tracking.scenes import View
@@ -122,6 +122,6 @@ def _change(view: View, ahead: View) -> float:
     if lengths.mean() <= STILL_RATE * FULL_RATE_FLOW * (ahead.time - view.time):  # the clock runs no slower
         return 0.0
     first, second = (cv2.blur(cv2.cvtColor(each.small, cv2.COLOR_RGB2GRAY), (3, 3)) for each in (view, ahead))
-    warped = sample(second, pixel_grid(*first.shape[::-1]) + view.forward.offsets)
-    still, moved = (cv2.blur(cv2.absdiff(first, each), (15, 15))[::8, ::8] for each in (second, warped))
+    followed = warped(second, view.forward.offsets)
+    still, moved = (cv2.blur(cv2.absdiff(first, each), (15, 15))[::8, ::8] for each in (second, followed))
     return float(np.mean(lengths * (still > BETTER * moved + 1)))

@@ -187,8 +187,8 @@ def _tiff_pages(file: Location) -> list[int]:
 
 def resize(picture: np.ndarray, size: Size) -> np.ndarray:
     """Always a new array."""
-    shrinks = size[0] < picture.shape[1]
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    would_alias = 1.5 * size[0] < picture.shape[1]  # averaging areas takes ten times as long
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if would_alias else cv2.INTER_LINEAR)
 
 
 def as_rgb(picture: np.ndarray, size: Size) -> np.ndarray:
