@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
@@ -32,17 +33,14 @@ THINGS = [
 
 
 def build(folder, files):
-    """Register one video, and list it under many names, each with its own frames and mined tracks."""
+    """Register videos that differ only in their title, each with its own mined tracks."""
     shown = (np.array(_draw(THINGS[3 * (frame // (4 * FPS)) :][:3], frame)) for frame in range(SECONDS * FPS))
     video = write_video(folder / "clip.mkv", shown, FPS, "libx264rgb", "rgb24", options={"crf": "0", "g": "60"})
-    run = register([video], folder / "run", workers=1).run
-    [first], listed = run.manifest.sequences, {table: run.table(table).to_pylist() for table in ("frames", "sequences")}
-    for table in listed:
-        (run.root / table / f"{first.fingerprint}.parquet").remove()
-    sequences = [first.model_copy(update={"name": f"clip{number:03}"}) for number in range(files)]
-    for name in (each.name for each in sequences):
+    run = register([titled(video, f"clip{number:03}") for number in range(files)], folder / "run", workers=1).run
+    for sequence in run.manifest.sequences:
+        name = sequence.name
         mined = [(f"{name}-{thing.id}", thing) for thing in THINGS[::3]]
-        tables = listed | {
+        tables = {
             "tracks": [
                 {"track_id": key, "score": 0.9, "first_frame": thing.frames[0], "last_frame": thing.frames[-1]}
                 | {"frame_count": len(thing.frames), "representative_frame": thing.middle}
@@ -56,8 +54,18 @@ def build(folder, files):
             ],
         }
         for table, rows in tables.items():
-            write_rows(run, table, name, [row | {"sequence": name} for row in rows])
-    return run.save_manifest(run.manifest.model_copy(update={"sequences": sequences}))
+            write_rows(run, table, sequence.fingerprint, [row | {"sequence": name} for row in rows])
+    return run
+
+
+def titled(video, title):
+    """Copy a video under a title, which gives it a fingerprint, and so track ids, of its own."""
+    with av.open(video) as source, av.open(path := video.with_stem(title), "w") as copy:
+        copy.metadata["title"], stream = title, copy.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda each: each.size, source.demux()):
+            packet.stream = stream
+            copy.mux(packet)
+    return path
 
 
 def main():
