@@ -15,7 +15,7 @@ CELL = 16  # pixels
 STRIDE = 4  # pixels to a mask logit
 WINDOW, WIDE_WINDOW = 12, 32  # cells
 LEVELS = 3  # each has cells twice as large as the one before
-BATCH = 16
+BATCH = 8
 EMBEDDING = 256  # channels
 
 _POINT, _BOX = (1, -1), (2, 3)
