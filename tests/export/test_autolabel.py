@@ -3,6 +3,7 @@
 import shutil
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -161,3 +162,14 @@ def test_a_recording_that_is_gone_is_named_and_the_others_are_done(stand_in, tmp
     summary = trackmine.export(run.root.uri, tmp_path / "out")
     assert (summary.frames, summary.left_out, summary.incomplete) == ({"train": 1}, {NO_RECORDING: 1}, {})
     assert [problem.uri for problem in trackmine.autolabel(run).problems] == [monday.uri]
+
+
+def test_two_named_tracks_on_one_object_label_it_once_and_can_still_be_reviewed(tmp_path, stand_in):
+    thing = FOOTAGE["named"]
+    run = build_run(tmp_path, [thing, replace(thing, id="twin")], footage=[thing])
+    trackmine.name(run, "bin", tracks=["named", "twin"])
+    trackmine.autolabel(run, stand_in.model(bin=2))
+    assert (boxes(run, "bin"), set(sources(run).values())) == (truth([thing]), {("bin", "user")})
+    assert trackmine.report(run).exists()
+    trackmine.name(run, "bin", tracks=["named", "twin"])
+    assert (boxes(run, "bin"), len(run.query("FROM kept_tracks"))) == (truth([thing]), 2)

@@ -68,10 +68,29 @@ def test_each_box_of_an_object_is_labelled_once_however_mining_cut_it_up(trackle
     for each in found:
         for frame, box in zip(each.track.frames, each.track.boxes, strict=True):
             on_it = [m for m in matches if (iou(m.boxes.boxes[m.boxes.frames == frame], box) > 0.5).any()]
-            # A track never loses the frame that stands for it, so only there may two have the same object.
-            assert on_it
-            assert sum(not m.track or m.track.representative_frame != frame for m in on_it) <= 1
-    assert all(m.track.representative_frame in m.boxes.frames for m in matches if m.track)
+            assert len(on_it) == 1
+    for match in filter(lambda m: m.track, matches):
+        # A track gives up the frame that stands for it only to another track of the same frame.
+        shown = [m for m in matches if m.track and m.track.representative_frame == match.track.representative_frame]
+        assert len(match.boxes)
+        assert any(match.track.representative_frame in m.boxes.frames for m in shown)
+        assert len(shown) > 1 or match.track.representative_frame in match.boxes.frames
+
+
+@pytest.mark.parametrize("shown", [0, 4, 9])
+def test_named_tracks_with_one_crop_frame_share_their_object(shown):
+    whole = path(range(10), [0] * 10)
+    tracks = [stored("cone", whole, shown, track_id) for track_id in "abc"]
+    frames = [each.boxes.frames.tolist() for each in match_objects([FoundObject("cone", 0.9, whole)], tracks, ["cone"])]
+    assert all(frames) and sorted(frame for own in frames for frame in own) == list(range(10))
+
+
+@pytest.mark.parametrize(("kept", "expected"), [(7, [7, 8, 9]), (10, [2])])
+def test_a_named_track_gives_way_to_a_kept_one_but_never_loses_its_last_box(kept, expected):
+    whole = path(range(10), [0] * 10)
+    tracks = [stored("cone", whole[:kept], 5, "kept", is_kept=True), stored("cone", whole, 2, "named")]
+    matches = match_objects([FoundObject("cone", 0.9, whole)], tracks, ["cone"])
+    assert [each.boxes.frames.tolist() for each in matches if each.track.id == "named"] == [expected]
 
 
 def test_a_wider_box_around_a_likelier_object_is_no_second_object_but_a_neighbour_is():

@@ -49,8 +49,8 @@ def match_objects(found: list[FoundObject], stored: list[StoredTrack], classes: 
         labelled[overlap.first].append(overlap)
     matches, parts, unwanted = [], defaultdict(list), vetoed | _loose_copies(found)
     for place, each in enumerate(found):
-        for owner, part in _share(each.track, owners[place], stored):
-            parts[owner].append(replace(each, track=_without(part, labelled[place], owner)))
+        for owner, part in _share(each.track, owners[place], stored, labelled[place]):
+            parts[owner].append(replace(each, track=part))
         if (
             not owners[place]
             and place not in unwanted
@@ -134,21 +134,28 @@ def _choose_owners(
     return owners
 
 
-def _share(boxes: BoxTrack, owners: list[_Overlap], stored: list[StoredTrack]) -> Iterator[tuple[int, BoxTrack]]:
-    """Cut an object's boxes between the tracks that follow it in turn. Each keeps the frame that the user was shown."""
+def _share(
+    boxes: BoxTrack, owners: list[_Overlap], stored: list[StoredTrack], labelled: list[_Overlap]
+) -> Iterator[tuple[int, BoxTrack]]:
+    """Cut an object's boxes between the tracks that follow it in turn.
 
-    def anchor(owner: _Overlap) -> int:
+    Each gets a frame of its own: the one that the user was shown or, if another track has that, the nearest.
+    """
+    anchors: dict[int, _Overlap] = {}
+    for owner in sorted(owners, key=lambda each: stored[each.second].representative_frame not in each.frames):
         shown = stored[owner.second].representative_frame
-        return shown if shown in owner.frames else int(owner.frames[len(owner.frames) // 2])
-
-    ordered = sorted(owners, key=anchor)
+        wanted = shown if shown in owner.frames else owner.frames[len(owner.frames) // 2]
+        if len(free := np.setdiff1d(_without(boxes, labelled, owner.second).frames, list(anchors))):
+            anchors[int(free[np.abs(free - wanted).argmin()])] = owner
+        else:
+            yield owner.second, boxes[:0]
+    ordered = sorted(anchors.items())
     cuts = [
-        (min(earlier.frames[-1], anchor(later) - 1) + max(later.frames[0] - 1, anchor(earlier))) // 2
-        for earlier, later in pairwise(ordered)
+        np.clip((min(earlier.frames[-1], stop - 1) + max(later.frames[0] - 1, start)) // 2, start, stop - 1)
+        for (start, earlier), (stop, later) in pairwise(ordered)
     ]
-    for owner, (after, last) in zip(ordered, pairwise([-np.inf, *cuts, np.inf]), strict=False):
-        is_shown = (boxes.frames == anchor(owner)) & (boxes.frames == stored[owner.second].representative_frame)
-        yield owner.second, boxes[((after < boxes.frames) & (boxes.frames <= last)) | is_shown]
+    for (_, owner), (after, last) in zip(ordered, pairwise([-np.inf, *cuts, np.inf]), strict=False):
+        yield owner.second, _without(boxes[(after < boxes.frames) & (boxes.frames <= last)], labelled, owner.second)
 
 
 def _without(boxes: BoxTrack, labelled: list[_Overlap], owner: int | None = None) -> BoxTrack:
@@ -161,10 +168,11 @@ def _filled(track: StoredTrack, found: BoxTrack, taken: list[int], has_class: bo
     """Add a track's own boxes where the detector has none, less those on an object that is labelled already.
 
     Past the last frame on which any model saw the object, flow alone had propagated the box, and it is dropped too.
-    A track that did not have the class already only fills the detector's gaps.
+    A track that did not have the class already only fills the detector's gaps. No track is left without a box.
     """
     own = track.boxes
     is_representative, free = own.frames == track.representative_frame, ~np.isin(own.frames, taken)
     seen = np.concatenate([found.frames, own.frames[(own.measured & free & has_class) | is_representative]])
     within = (seen.min(initial=2**31) <= own.frames) & (own.frames <= seen.max(initial=-1))
-    return BoxTrack.join([found, own[(free & within) | is_representative]])
+    boxes = BoxTrack.join([found, own[free & within]])
+    return boxes if len(boxes) else own[is_representative]
