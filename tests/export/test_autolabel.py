@@ -14,7 +14,7 @@ import pytest
 import trackmine
 from tests.cluster.services import free_ports
 from tests.export.bins import BINS, FOOTAGE, LOOSE, added, boxes, sources, truth
-from tests.export.stand_in import ColourDetector
+from tests.export.stand_in import LOOK_ALIKE, ColourDetector
 from tests.faults.mining import kill_tree, wait_for
 from tests.runs import Thing, build_run
 from trackmine import TrackmineError
@@ -173,3 +173,12 @@ def test_two_named_tracks_on_one_object_label_it_once_and_can_still_be_reviewed(
     assert trackmine.report(run).exists()
     trackmine.name(run, "bin", tracks=["named", "twin"])
     assert (boxes(run, "bin"), len(run.query("FROM kept_tracks"))) == (truth([thing]), 2)
+
+
+@pytest.mark.parametrize(("kind", "returned"), [(2, range(30, 40)), (LOOK_ALIKE, range(0))])
+def test_an_object_keeps_its_track_across_an_occlusion_and_gets_no_box_while_hidden(tmp_path, stand_in, kind, returned):
+    before = FOOTAGE["unnamed"]
+    after = replace(before, kind=kind, frames=range(30, 40), box=before.box_at(30))
+    run = build_run(tmp_path, [FOOTAGE["car"]], footage=[FOOTAGE["car"], before, after])
+    trackmine.autolabel(run, stand_in.model(bin=2))
+    assert (len(added(run)), boxes(run, "bin")) == (1, truth([before]) + truth([after], returned))

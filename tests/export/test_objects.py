@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trackmine.autolabelling.matching import match_objects
-from trackmine.autolabelling.objects import FoundObject, SequenceClock, found_object, trusted_detections
+from trackmine.autolabelling.objects import (
+    FoundObject,
+    SequenceClock,
+    found_object,
+    trusted_detections,
+    visible_stretches,
+)
 from trackmine.autolabelling.stored_tracks import StoredTrack
 from trackmine.geometry.box_tracks import BoxTrack
 from trackmine.geometry.boxes import iou
@@ -41,6 +47,16 @@ def test_tracks_fill_gaps_and_drop_flickers(scores, expected):
 
 def test_a_lone_detection_with_no_look_beside_it_needs_only_the_threshold():
     assert [trusted_detections(path([3], [0], score), 0.5, checked=()).item() for score in (0.4, 0.6)] == [False, True]
+
+
+def test_what_follows_an_occlusion_must_earn_its_own_trust():
+    frames = [*range(10), 20, 21, 30]
+    detections, looks = path(frames, [0] * 13, [*[0.9] * 10, 0.3, 0.3, 0.6]), range(40)
+    times = {frame: frame / 10 for frame in looks}
+    stretches = visible_stretches(detections, times, {frame: frame - 1 for frame in looks})
+    trusted = [each[trusted_detections(each, 0.5, checked=looks)].frames.tolist() for each in stretches]
+    assert trusted == [list(range(10)), [], []]
+    assert len(visible_stretches(detections, times, dict(zip(frames[1:], frames, strict=False)))) == 1  # never missed
 
 
 def test_a_named_track_that_slides_onto_a_neighbour_stays_on_the_object_that_the_user_saw():

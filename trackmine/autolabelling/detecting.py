@@ -13,6 +13,7 @@ from trackmine.progress import Progress
 from trackmine.sources.read import fetch_frames
 from trackmine.sources.source import Frame
 from trackmine.tracking.cues import WEAKEST, CueMeter
+from trackmine.tracking.online import OCCLUSION_SECONDS
 
 DOUBT_SHARE = 0.3  # of a frame's detections. Fewer doubts are not worth two more frames
 
@@ -20,7 +21,7 @@ _Look = tuple[FrameAddress, np.ndarray, Detections]
 
 
 def detect_shard(detector: Detector, shard: DetectionShard, progress: Progress) -> ShardDetections:
-    own, meter, rows = shard.frames, CueMeter(detector.thresholds), []
+    own, meter, rows = shard.frames, CueMeter(detector.thresholds, OCCLUSION_SECONDS), []
     earlier = [] if own.previous is None else [own.previous]
     frames = fetch_frames(shard.sequence, [*earlier, *(locator for *_, locator in own.frames)])
     for _ in earlier:

@@ -25,6 +25,7 @@ from trackmine.store.shard_store import ShardStore
 from trackmine.tracking.preprocessing import tick
 
 SHARD_FRAMES = 32
+_METHOD = 2  # of detecting and linking. What another one left in a run is not used again
 
 FrameSpan = tuple[int, int, int]
 """A first and a last frame, of which one at least is to be labelled, and the one to take if none is yet."""
@@ -100,7 +101,7 @@ class Planner:
 
     @cached_property
     def _contents(self) -> dict[str, str]:
-        return {name: recording_content(self.run, self._sequences[name]) for name in self.classes}
+        return {name: digest(_METHOD, recording_content(self.run, self._sequences[name])) for name in self.classes}
 
     def _tags(self, sequence: str, kind: str) -> str:
         return f"{_tag(self.labelling.model.revision)}-{kind}-{_tag(sequence)}-"

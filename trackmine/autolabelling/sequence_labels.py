@@ -16,6 +16,7 @@ from trackmine.autolabelling.objects import (
     SequenceClock,
     found_object,
     trusted_detections,
+    visible_stretches,
 )
 from trackmine.autolabelling.plans import LabellingRecord, SequencePlan
 from trackmine.autolabelling.stored_tracks import read_tracks
@@ -78,7 +79,7 @@ def _objects(
     progress: Progress,
 ) -> Iterator[FoundObject]:
     """Link the detections of a plan's shards, which are read one at a time."""
-    checked, times = set[int](), dict[int, float]()
+    checked, times, previous = set[int](), dict[int, float](), dict[int, int]()
 
     def frames() -> Iterator[DetectedFrame]:
         before = None
@@ -89,12 +90,14 @@ def _objects(
                     continue
                 if before and frame.continues and frame.time - before.time <= NEAR_SECONDS:
                     checked.update((before.number, frame.number))
+                previous[frame.number] = before.number if before else -1
                 before, times[frame.number] = frame, frame.time
                 yield frame
 
     for detections, labels in link_detections(frames()):
         label = int(np.bincount(labels, detections.scores).argmax())
-        trusted = detections[trusted_detections(detections, thresholds[label], checked)]
+        stretches = visible_stretches(detections, times, previous)
+        trusted = BoxTrack.join([each[trusted_detections(each, thresholds[label], checked)] for each in stretches])
         if found := found_object(names[label], trusted, np.array([times[each] for each in trusted.frames]), clock):
             yield found
 

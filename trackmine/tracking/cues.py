@@ -45,7 +45,7 @@ class DetectedFrame(Record):
 class CueMeter:
     """Takes one sequence's frames in order, as RGB at their full size."""
 
-    def __init__(self, thresholds: np.ndarray, patience: float = BRIDGED_SECONDS) -> None:
+    def __init__(self, thresholds: np.ndarray, patience: float) -> None:
         """`patience` is the tracker's."""
         self._thresholds, self._patience = thresholds, patience
         self._before, self._last_found = np.zeros((0, 0), np.uint8), np.nan

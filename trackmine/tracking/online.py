@@ -23,8 +23,8 @@ LEAVING_SECONDS = 0.3  # within which a lost object would have reached the pictu
 class OnlineTracker:
     """With `thresholds`, a detection under its class's may continue a track, and never starts one."""
 
-    def __init__(self, thresholds: np.ndarray | None = None, patience: float = OCCLUSION_SECONDS) -> None:
-        self._thresholds, self._patience = thresholds, patience
+    def __init__(self, thresholds: np.ndarray | None = None) -> None:
+        self._thresholds = thresholds
         self.live: list[TrackState] = []
 
     def update(self, frame: DetectedFrame) -> tuple[dict[int, TrackState], list[TrackState]]:
@@ -55,7 +55,7 @@ class OnlineTracker:
     def _may_return(self, track: TrackState, frame: DetectedFrame) -> bool:
         """An object that was leaving the picture is not waited for, or the next to enter would take its track."""
         leaves = share_inside(track.expected(track.time + LEAVING_SECONDS), np.array([0, 0, *frame.size])) < 1
-        patience = self._patience if track.detections >= ESTABLISHED and not leaves else BRIDGED_SECONDS
+        patience = OCCLUSION_SECONDS if track.detections >= ESTABLISHED and not leaves else BRIDGED_SECONDS
         return frame.time - track.time <= (patience if track.missed else OCCLUSION_SECONDS)
 
     def _is_repeat(self, frame: DetectedFrame, row: int, tracked: list[int]) -> bool:
@@ -66,9 +66,9 @@ class OnlineTracker:
 def link_detections(frames: Iterable[DetectedFrame]) -> Iterator[tuple[BoxTrack, np.ndarray]]:
     """Yield each track when it ends, with the label of each of its boxes.
 
-    Every detection is in exactly one track. None crosses a scene cut, or a gap too long to interpolate.
+    Every detection is in exactly one track. None crosses a scene cut.
     """
-    tracker = OnlineTracker(patience=BRIDGED_SECONDS)
+    tracker = OnlineTracker()
     rows: dict[TrackState, list[tuple]] = defaultdict(list)
 
     def finished(state: TrackState) -> tuple[BoxTrack, np.ndarray]:
