@@ -1,12 +1,14 @@
 """A camera that these tests serve on loopback."""
 
+import os
+import signal
 import socket
 import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import islice
+from itertools import islice, pairwise
 
 import av
 import cv2
@@ -15,8 +17,11 @@ import pytest
 
 import trackmine
 from tests.recordings import panning, write_video
+from trackmine.detectors.feeds import find_feeds
+from trackmine.detectors.guarded_decoding import decoding_in_subprocess
 from trackmine.errors import TrackmineError
 from trackmine.schemas.recordings import Problem
+from trackmine.schemas.settings.detection import FeedSettings
 from trackmine.sources.demo import demo_clip
 from trackmine.sources.video import live
 from trackmine.sources.video.live import read_live, without_secrets
@@ -109,11 +114,51 @@ def test_a_broken_stream_is_reopened_until_the_camera_is_back(monkeypatch, caplo
     monkeypatch.setattr(live, "RETRY_PAUSE", 0.05)
     pictures = greys(60)
     url = flaky_camera((pictures[:30], True), ([], True), ([], False), (pictures[30:], False))
-    frames = list(read_live(url, reconnect_seconds=20))
+    frames = list(read_live(url, reconnect_seconds=2))
     assert not any(isinstance(frame, Problem) for frame in frames)
     assert [frame.number for frame in frames] == sorted({frame.number for frame in frames})
     assert frames[-1].read((32, 24)).mean() == pytest.approx(pictures[-1].mean(), abs=3)
     assert "hunter" not in caplog.text
+
+
+def test_a_stream_that_the_camera_closes_is_reopened(monkeypatch):
+    monkeypatch.setattr(live, "RETRY_PAUSE", 0.05)
+    pictures = greys(60)
+    url = flaky_camera((pictures[:30], False), (pictures[30:], False), *[([], False)] * 50)
+    *_, last = read_live(url, reconnect_seconds=0.5)
+    assert last.number == 59
+
+
+def test_a_recording_on_a_server_is_read_once(tmp_path):
+    with camera([write_video(tmp_path / "clip.ts", panning(20), fps=2).read_bytes()], kind="video/mp2t") as url:
+        assert [frame.number for frame in islice(read_live(url, reconnect_seconds=20), 30)] == list(range(20))
+
+
+def crashing(reading):
+    """A decoder that dies on the greys from 40 to 120."""
+    for frame in reading():
+        if 40 <= frame.read((32, 24)).mean() <= 120:
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield frame
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_a_stream_that_crashes_the_decoder_is_reopened_and_its_frames_count_on(monkeypatch, recovers):
+    monkeypatch.setattr(live, "RETRY_PAUSE", 0.05)
+    pictures, problems = greys(60), []
+
+    class Visits:
+        count = 0
+
+        def __iter__(self):
+            self.count += 1
+            return motion_jpeg(pictures[:30] if self.count == 1 else pictures[40:] if recovers else pictures[15:30])
+
+    with decoding_in_subprocess(), camera(Visits(), pause=0.03) as url:
+        [feed], _ = find_feeds(url, FeedSettings(reconnect_seconds=1))
+        frames = list(feed.frames(problems, crashing))
+    assert frames and all(a.number < b.number and a.time < b.time for a, b in pairwise(frames))
+    assert (frames[-1].read((32, 24)).mean() > 230, len(problems)) == (recovers, 1 - recovers)
 
 
 def test_a_camera_that_does_not_come_back_is_given_up(monkeypatch):
@@ -141,7 +186,7 @@ def test_no_part_of_a_password_is_shown(secret):
 def test_the_oracle_teaches_a_detector_from_a_live_stream_and_knows_its_own_classes(tmp_path):
     with av.open(demo_clip()) as clip:
         pictures = [frame.to_ndarray(format="rgb24") for frame in islice(clip.decode(video=0), FIRST, FIRST + 4)]
-    with camera(motion_jpeg(pictures * 4), pause=0.1) as url:
+    with camera(list(motion_jpeg(pictures * 4)), pause=0.1) as url:
         with pytest.raises(TrackmineError, match="no class 'persn'; the nearest are person"):
             trackmine.adapt(url, tmp_path / "model", label="persn")
         done = trackmine.adapt(

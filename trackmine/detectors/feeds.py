@@ -3,19 +3,21 @@
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from collections.abc import Sequence as Several
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from operator import call
 
-from trackmine.detectors.guarded_decoding import Reading
+from trackmine.detectors.guarded_decoding import Reading, frames_in_subprocess, live_frames_in_subprocess
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.schemas.recordings import Problem, Sequence
 from trackmine.schemas.settings.detection import FeedSettings
 from trackmine.sources.discover import find_sequences
 from trackmine.sources.read import read_sequence
+from trackmine.sources.source import Frame
 from trackmine.sources.video.live import is_live, read_live, without_secrets
 
 
@@ -24,9 +26,21 @@ class Feed:
     name: str
     uri: str
     """For messages. That of a live stream has no password."""
-    reading: Reading
+    reading: Callable[..., Iterable[Frame | Problem]]
+    """That of a live stream may be given a `Position` to start from."""
     sequence: Sequence | None
     """None for a live stream."""
+    reconnect_seconds: float = 0.0
+
+    def frames(
+        self, problems: list[Problem], choose: Callable[[Reading], Iterable[Frame | Problem]] = call
+    ) -> Iterator[Frame]:
+        """Decode it in the child process, where `choose` picks among its frames, and add its faults to `problems`."""
+        if self.sequence:
+            return frames_in_subprocess(partial(choose, self.reading), self.uri, problems)
+        return live_frames_in_subprocess(
+            lambda start: partial(choose, partial(self.reading, start)), self.uri, problems, self.reconnect_seconds
+        )
 
 
 def find_feeds(
@@ -38,8 +52,8 @@ def find_feeds(
         return [Feed(each.name, each.uri, partial(read_sequence, each), each) for each in sequences], problems
     if len(paths) > 1 or settings.ignore_mask:
         raise TrackmineError("a live stream must be the only input, and takes no --ignore-mask")
-    address = without_secrets(paths[0])
-    return [Feed(address, address, partial(read_live, paths[0], settings.reconnect_seconds), None)], []
+    address, patience = without_secrets(paths[0]), settings.reconnect_seconds
+    return [Feed(address, address, partial(read_live, paths[0], patience), None, patience)], []
 
 
 class Interrupts:

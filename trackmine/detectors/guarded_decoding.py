@@ -1,9 +1,11 @@
-"""Decoding in the prober's child process, so that a crash costs `detect` or `adapt` one recording and no more.
+"""Decoding in the prober's child process, so that a crash costs `detect` or `adapt` one recording at most.
 
 The child decodes one frame ahead, while the parent works on the last.
 """
 
+import logging
 import signal
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -18,6 +20,7 @@ from trackmine.prefetch import prefetched
 from trackmine.schemas.recordings import Problem
 from trackmine.sources.prober import probe, probing_in_subprocess
 from trackmine.sources.source import Frame, Size, Unusable
+from trackmine.sources.video import live
 
 Reading = Callable[[], Iterable[Frame | Problem]]
 """It is sent to the child, so it must pickle."""
@@ -37,19 +40,16 @@ def decoding_in_subprocess() -> Iterator[None]:
         yield
 
 
-def frames_in_subprocess(
-    reading: Reading, uri: str, problems: list[Problem], repeatable: bool = True
-) -> Iterator[Frame]:
+def frames_in_subprocess(reading: Reading, uri: str, problems: list[Problem]) -> Iterator[Frame]:
     """Give a recording's frames, and add its faults to `problems`. Call it within `decoding_in_subprocess`.
 
-    After a crash, a `repeatable` reading is tried again with each image file opened apart, as mining does, so that
-    one bad picture costs only its frame.
+    After a crash, it is tried again with each image file opened apart, as mining does, so that one bad picture costs
+    only its frame.
     """
-    where, taken = Location(uri), 0
+    taken = 0
     for is_careful in (False, True):
         try:
-            probe(_begin, where, reading, taken, is_careful)
-            while item := probe(_take, where):
+            for item in _items(reading, uri, taken, is_careful):
                 taken += 1
                 if isinstance(item, Frame):
                     yield item
@@ -57,9 +57,37 @@ def frames_in_subprocess(
                     problems.append(item)
             return
         except Unusable as crash:
-            if is_careful or not repeatable:
+            if is_careful:
+                problems.append(crash.problem)
+
+
+def live_frames_in_subprocess(
+    reading_from: Callable[[live.Position], Reading], uri: str, problems: list[Problem], reconnect_seconds: float
+) -> Iterator[Frame]:
+    """The same for a live stream. A crash breaks it like any other fault: it is reopened, and its frames count on."""
+    number, origin, deadline = 0, time.monotonic(), None
+    while True:
+        try:
+            for item in _items(reading_from(live.Position(number, time.monotonic() - origin)), uri):
+                if isinstance(item, Frame):
+                    number, origin, deadline = (item.number or 0) + 1, min(origin, time.monotonic() - item.time), None
+                    yield item
+                else:
+                    problems.append(item)
+            return
+        except Unusable as crash:
+            deadline = deadline or time.monotonic() + reconnect_seconds
+            if not number or time.monotonic() >= deadline:
                 problems.append(crash.problem)
                 return
+            logging.getLogger(__name__).warning("%s crashed the decoder; reopening it", uri)
+            time.sleep(live.RETRY_PAUSE)
+
+
+def _items(reading: Reading, uri: str, skipped: int = 0, is_careful: bool = False) -> Iterator[Frame | Problem]:
+    probe(_begin, where := Location(uri), reading, skipped, is_careful)
+    while item := probe(_take, where):
+        yield item
 
 
 def _begin(_: Location, reading: Reading, skipped: int, is_careful: bool) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from trackmine.detectors.feeds import Feed, Interrupts
 from trackmine.detectors.frames import detect_in_frames
-from trackmine.detectors.guarded_decoding import frames_in_subprocess
 from trackmine.detectors.protocol import Detections, Detector
 from trackmine.files import Location
 from trackmine.schemas.recordings import Problem
@@ -60,10 +59,9 @@ class DetectionPass:
                 found = pending.tracked()
                 self._write(feed, frame, found, found if settings.draw_score is None else passing(found, drawn))
 
-        decoded = frames_in_subprocess(feed.reading, feed.uri, self.problems, repeatable=feed.sequence is not None)
         try:
             with interrupts.deferred():
-                for frame, image, found in detect_in_frames(detector, decoded):
+                for frame, image, found in detect_in_frames(detector, feed.frames(self.problems)):
                     with interrupts.held():
                         sure = passing(found, written)
                         self.frames, self.passed = self.frames + 1, self.passed + len(sure)

@@ -16,7 +16,7 @@ from trackmine.detectors.camera.camera_protocol import Camera
 from trackmine.detectors.camera.linear.linear_camera import LinearCamera
 from trackmine.detectors.camera.seeds import DetectorSeeds, RunSeeds, SeedSource
 from trackmine.detectors.feeds import Feed, Interrupts
-from trackmine.detectors.guarded_decoding import Reading, frames_in_subprocess
+from trackmine.detectors.guarded_decoding import Reading
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.detection import AdaptSettings
 from trackmine.sources.source import Frame
@@ -71,12 +71,10 @@ class Pass:
         """For the paper's method on a file, run the oracle on all keyframes first, and keep what it found."""
         if not isinstance(self.camera, LinearCamera) or self.settings.refine or not feed.sequence:
             return detections
-        unseen = partial(
-            tracked_frames, feed.reading, self.settings, self.marks.frames.get(feed.sequence.fingerprint, -1) + 1
-        )
-        if not next(frames_in_subprocess(unseen, feed.uri, []), None):
+        unseen = self.marks.frames.get(feed.sequence.fingerprint, -1) + 1
+        if not next(feed.frames([], partial(tracked_frames, settings=self.settings, first=unseen)), None):
             return detections
-        frames, found = frames_in_subprocess(partial(tracked_frames, feed.reading, self.settings), feed.uri, []), {}
+        frames, found = feed.frames([], partial(tracked_frames, settings=self.settings)), {}
         for frame in islice(frames, 0, None, self.settings.oracle_every):
             found[frame.number] = detections(frame.number or 0, _picture(frame))
         self.camera.foresee(np.concatenate([each.scores for each in found.values()]))
@@ -86,8 +84,7 @@ class Pass:
         """Learn from the frames past the recording's bookmark. A live stream has no fingerprint, and no bookmark."""
         fingerprint = feed.sequence.fingerprint if feed.sequence else None
         done, previous = self.marks.frames.get(fingerprint or "", -1), -math.inf
-        tracked = partial(tracked_frames, feed.reading, self.settings, done)
-        for frame in frames_in_subprocess(tracked, feed.uri, self.problems, repeatable=fingerprint is not None):
+        for frame in feed.frames(self.problems, partial(tracked_frames, settings=self.settings, first=done)):
             number, follows, previous = frame.number or 0, frame.time - previous <= GAP_SECONDS, frame.time
             if number <= done:
                 if number == done and self.marks.latest == fingerprint:

@@ -12,7 +12,7 @@ from trackmine.schemas.settings.training import TrainingSettings
 
 class FeedSettings(SourceSettings):
     reconnect_seconds: float = Field(120.0, ge=0)
-    """How long to keep reopening a live stream that breaks or falls silent."""
+    """How long to keep reopening a live stream that breaks, falls silent or is closed."""
 
 
 class DetectionSettings(FeedSettings, EngineSettings):

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
@@ -42,9 +43,19 @@ def without_secrets(url: str) -> str:
     return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"  # passwords are often typed unescaped
 
 
-def read_live(url: str, reconnect_seconds: float = 0.0) -> Iterator[Frame | Problem]:
-    """The newest frame each time, until the camera closes the stream, or it stays broken for `reconnect_seconds`."""
-    receiver = _Receiver(url, reconnect_seconds)
+class Position(NamedTuple):
+    """The number and the time that a stream's next frame is to have."""
+
+    number: int = 0
+    time: float = 0.0
+
+
+def read_live(url: str, reconnect_seconds: float = 0.0, start: Position | None = None) -> Iterator[Frame | Problem]:
+    """The newest frame each time, until the stream has stayed away for `reconnect_seconds`, or proves a recording.
+
+    `start` carries on an earlier reading.
+    """
+    receiver = _Receiver(url, reconnect_seconds, start or Position())
     receiver.start()
     try:
         while frame := receiver.newest():
@@ -59,7 +70,7 @@ def read_live(url: str, reconnect_seconds: float = 0.0) -> Iterator[Frame | Prob
 
 
 class _Receiver(threading.Thread):
-    def __init__(self, url: str, reconnect_seconds: float) -> None:
+    def __init__(self, url: str, reconnect_seconds: float, start: Position) -> None:
         super().__init__(daemon=True)
         scheme, _, rest = url.partition("://")
         self._url = f"{scheme.lower()}://{rest}"
@@ -67,9 +78,12 @@ class _Receiver(threading.Thread):
         self._change = threading.Condition()
         self._held: deque[Frame] = deque(maxlen=1)
         self._ended = self.unwanted = False
-        self._start = self._clock = time.monotonic()
+        self._clock = time.monotonic()
+        self._start = self._clock - start.time
         self._stamp: float | None = None
-        self.received = 0
+        self._opening: bytes | None = None  # the last connection's first packet
+        self._is_recording = False
+        self.received = start.number
         self.fault: str | None = None
 
     def newest(self) -> Frame | None:
@@ -81,7 +95,7 @@ class _Receiver(threading.Thread):
     def run(self) -> None:
         try:
             self.fault = self._connect()
-            while self.fault and self.received and self._reopen():  # an address that never worked is a mistake
+            while self.received and self._reopen():  # an address that never worked is a mistake
                 pass
         finally:
             with self._change:
@@ -92,10 +106,14 @@ class _Receiver(threading.Thread):
         """Whether more frames came. It returns when they have stopped again."""
         before, deadline = self.received, time.monotonic() + self._reconnect_seconds
         if self._reconnect_seconds and not self.unwanted:
-            logging.getLogger(__name__).warning("%s broke off (%s); reopening", without_secrets(self._url), self.fault)
+            what = f"broke off ({self.fault})" if self.fault else "was closed"
+            note = "%s %s; reopening it for up to %g s"
+            logging.getLogger(__name__).warning(note, without_secrets(self._url), what, self._reconnect_seconds)
         while time.monotonic() < deadline and not self.unwanted:
             self._stamp = None
             fault = self._connect()
+            if self._is_recording:
+                break
             if self.received > before:
                 self.fault = fault
                 return True
@@ -118,7 +136,7 @@ class _Receiver(threading.Thread):
                 return
             stream, is_stamped = container.streams.video[0], container.format.name not in _UNSTAMPED
             stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-            for packet in _packets(container, stream):
+            for packet in self._unless_replayed(_packets(container, stream)):
                 if self.unwanted:
                     return
                 try:
@@ -127,6 +145,15 @@ class _Receiver(threading.Thread):
                     continue
                 for picture in pictures:
                     self._offer(picture, picture.time if is_stamped else None, float(stream.sample_aspect_ratio or 1))
+
+    def _unless_replayed(self, packets: Iterator[av.Packet | None]) -> Iterator[av.Packet | None]:
+        """A server that closes the stream, and then begins it as before, has a recording and no camera."""
+        if (first := next(packets, None)) is None or not first.size:
+            return
+        self._is_recording, self._opening = bytes(first) == self._opening and not self.fault, bytes(first)
+        if not self._is_recording:
+            yield first
+            yield from packets
 
     def _offer(self, picture: av.VideoFrame, stamp: float | None, pixel_aspect: float) -> None:
         """A server that sends a recording faster than it was filmed is slowed, to the reader's pace or the film's."""
