@@ -34,6 +34,13 @@ def test_defaults_recover_separate_groups_of_any_size(sizes, width):
     assert np.mean(found.cluster < 0) < 0.1
 
 
+@pytest.mark.parametrize("sizes", [[300, 20], [1000, 30, 20]])
+@pytest.mark.parametrize("width", [8, 12, 16, 32])
+def test_a_dominant_group_stays_whole_in_few_dimensions(sizes, width):
+    points, kinds = blobs(sizes, width)
+    assert adjusted_rand_score(kinds, cluster(points).nearest_cluster) == 1
+
+
 def test_clusters_are_numbered_from_the_largest():
     points, kinds = blobs([20, 80, 40])
     assert cluster(points).nearest_cluster.tolist() == np.array([2, 0, 1])[kinds].tolist()

@@ -16,6 +16,9 @@ _DISTANCE_WEIGHT = 0.2
 _IMPURITY_WEIGHT = 1.0
 # Decides between clusters for a track that none of them has a vote from.
 _TIE_BREAK = 1e-4
+# The mean lies inside a dominant group, whose directions from it fill the sphere. In fewer dimensions than this, that
+# has gaps enough to be cut up, so directions are taken from a point off the embeddings' space, one spread away.
+_NARROW = 64
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,21 @@ class ClusteredSample:
 
     rows: np.ndarray
     centre: np.ndarray
+    """From which directions are taken. It has one more dimension than narrow embeddings."""
     points: np.ndarray
     near: Neighbours
 
     @classmethod
     def take(cls, embeddings: np.ndarray, rows: np.ndarray, neighbours: int) -> "ClusteredSample":
         centre = embeddings[rows].mean(axis=0, dtype=np.float64)
-        points = directions(embeddings[rows], centre)
+        if len(centre) < _NARROW:
+            centre = np.append(centre, np.sqrt(embeddings[rows].var(axis=0, dtype=np.float64).sum()))
+        points = _seen_from(centre, embeddings[rows])
         return cls(rows, centre, points, find_neighbours(points, neighbours))
+
+
+def _seen_from(centre: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+    return directions(np.pad(embeddings, ((0, 0), (0, len(centre) - embeddings.shape[1]))), centre)
 
 
 def assign(
@@ -66,7 +76,7 @@ def assign(
     nearest, member = np.full(count, -1, np.int32), np.zeros(count, bool)
     core, uncertainty = np.empty(count, np.float32), np.zeros(count, np.float32)
     for batch in batches(count):
-        points = directions(embeddings[batch], sample.centre)
+        points = _seen_from(sample.centre, embeddings[batch])
         near = find_neighbours(points, sample.near.rows.shape[1], sample.points, own_rows[batch])
         core[batch] = near.core_distance
         if len(kept):
