@@ -228,6 +228,12 @@ def test_the_index_finds_a_kind_of_one_track_in_a_thousand():
     assert set(kinds[np.argsort(-index.estimate(meanings[4]))[:20]]) == {4}
 
 
+def test_the_sample_holds_kinds_too_rare_to_be_drawn_at_random():
+    points, kinds = make_blobs([30_000] * 4 + [2] * 5, 48, random_state=0)
+    sample = covering_sample(points.astype(np.float32), 100)
+    assert len(sample) <= 100 and set(kinds[sample]) == set(kinds)
+
+
 def test_an_interrupted_cache_keeps_what_it_has_computed(tmp_path):
     asked, keys, file = [], [str(number) for number in range(40)], Location.of(tmp_path / "cache.parquet")
 

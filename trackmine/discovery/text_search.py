@@ -35,6 +35,7 @@ from trackmine.store.vector_cache import VectorCache
 
 _FORMAT = 1  # of what is kept under work/search, and of the method that makes it
 _POOL = 20_000  # tracks from which the sample is chosen
+_REMOTE_SHARE = 0.1  # of the sample, for the tracks that are least like the rest of it
 _KMEANS_STEPS = 8
 _COMPONENTS = 128
 _SHARPNESS, _RIDGE = 1.0, 0.1  # of the kernel exp(sharpness · (cosine - 1)), and its regulariser
@@ -98,14 +99,29 @@ class TextIndex:
 
 
 def covering_sample(embeddings: np.ndarray, size: int) -> np.ndarray:
-    """Choose at most `size` rows, the nearest to k-means centres, so that a scarce kind has its place."""
+    """Choose at most `size` rows: the nearest to k-means centres, and then the remotest, for the rare kinds."""
     if len(embeddings) <= size:
         return np.arange(len(embeddings))
-    rows = sample_rows(len(embeddings), max(_POOL, 2 * size))
-    points = directions(embeddings[rows], embeddings[rows].mean(axis=0, dtype=np.float64))
-    means = faiss.Kmeans(points.shape[1], size, niter=_KMEANS_STEPS, min_points_per_centroid=1)
+    rows, spare = sample_rows(len(embeddings), max(_POOL, 2 * size)), round(_REMOTE_SHARE * size)
+    centre = embeddings[rows].mean(axis=0, dtype=np.float64)
+    points = directions(embeddings[rows], centre)
+    means = faiss.Kmeans(points.shape[1], size - spare, niter=_KMEANS_STEPS, min_points_per_centroid=1)
     means.train(points)
-    return rows[np.unique(find_neighbours(means.centroids, 1, points).rows)]
+    typical = rows[np.unique(find_neighbours(means.centroids, 1, points).rows)]
+    return np.union1d(typical, _remotest(embeddings, centre, typical, spare))
+
+
+def _remotest(embeddings: np.ndarray, centre: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
+    """Choose rows of all the tracks by farthest-point sampling, starting from the `chosen` ones."""
+    anchors = directions(embeddings[chosen], centre)
+    parts = [(directions(embeddings[batch], centre) @ anchors.T).max(axis=1) for batch in batches(len(embeddings))]
+    cosines = np.concatenate(parts)
+    rows = best_rows(-cosines, _POOL)
+    points, cosines, picks = directions(embeddings[rows], centre), cosines[rows], []
+    for _ in range(count):
+        picks.append(int(cosines.argmin()))
+        cosines = np.maximum(cosines, points @ points[picks[-1]])
+    return rows[picks]
 
 
 class TextSearch:
@@ -153,7 +169,7 @@ class TextSearch:
     def _index(self) -> TextIndex | None:
         folder = self._run.root / "embeddings"
         files = [(name, folder.filesystem.ukey((folder / name).path)) for name in folder.names()]
-        facts = [_FORMAT, self._model.version.revision, self._settings.index_size, files]
+        facts = [_FORMAT, self._model.version.revision, self._settings.index_size, _REMOTE_SHARE, files]
         key, file = hashlib.sha1(repr(facts).encode()).hexdigest(), _folder(self._run) / "index.npz"
         if self._held[0] != key:
             self._held = key, _read_index(file, key) or self._build_index(file, key)
