@@ -1,9 +1,12 @@
 """The job of a killed launcher lives on, and publishes a sequence while the next command does."""
 
+from dataclasses import replace
+
 import pytest
 
 import trackmine
 from tests.faults.mining import tables
+from trackmine.cli.main import main
 from trackmine.mining.publishing import write_tables
 from trackmine.mining.stitching import label_tracks, stitch_tracks
 from trackmine.schemas.settings.mining import MiningSettings
@@ -58,3 +61,13 @@ def test_tracks_that_a_dying_job_took_away_are_restored_in_spite_of_anothers_mar
     (mined / "tracks" / f"{trackmine.open_run(mined).manifest.sequences[0].fingerprint}.parquet").unlink()
     assert trackmine.mine(clip, mined).published == ["street"]
     assert tables(mined) == expected
+
+
+def test_status_names_tables_that_a_dying_job_left_outdated(mined, capsys):
+    work = MiningStore(trackmine.open_run(mined))
+    version = work.table_version(work.run.manifest.sequences[0])
+    assert not trackmine.status(mined).outdated
+    with work.table_writer(replace(version, key="earlier"), "observations"):
+        pass
+    assert main(["status", str(mined)]) == 0
+    assert "Outdated tables, which the same `mine` command writes again:\n  street" in capsys.readouterr().out

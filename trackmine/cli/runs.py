@@ -42,6 +42,7 @@ def execute_status(arguments: argparse.Namespace) -> int:
         "Masked, as a share of all pixels": [f"{share:>8.1%}  {why}" for why, share in found.masked.items()],
         "Dropped": [f"{count:>8,}  {why}" for why, count in found.dropped.items()],
         "Recordings that gave no track": found.empty,
+        "Outdated tables, which the same `mine` command writes again": found.outdated,
         "Latest jobs": [str(job) for job in found.jobs],
         "Workers' logs of the failed shards": found.logs,
         "No longer at their paths": [f"{each.name}: {each.uri}" for each in found.missing],

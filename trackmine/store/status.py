@@ -60,6 +60,8 @@ class Status:
     """Bytes of tables and shard results."""
     missing: list[Sequence]
     """Recordings that were no longer at their paths when `mine` last looked."""
+    outdated: list[str]
+    """Recordings whose tables are missing or behind their mined shards, as when a job died while it wrote them."""
     unplaced: list[UnplacedEdit]
     """Edited tracks whose objects have had no track since their sequence was mined again."""
     logs: list[str]
@@ -108,6 +110,7 @@ def run_status(run: Run) -> Status:
         stage_seconds=_summed((each.seconds for each in reports), scale),
         size=tables + round(scale * sum(report.size for report in reports)),
         missing=[sequence for sequence in run.manifest.sequences if sequence.missing],
+        outdated=[sequence.name for sequence in work.unpublished()],
         unplaced=unplaced_edits(run),
         empty=[name for (name,) in bare if name in finished],
         dropped={why: round(count) for why, count in _summed((each.dropped for each in reports), scale).items()},
