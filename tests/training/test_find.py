@@ -2,15 +2,17 @@
 
 import csv
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import trackmine
-from tests.runs import EDGES
+from tests.runs import EDGES, Thing, build_run
 from trackmine.api.mine import register
 from trackmine.cli.main import main
+from trackmine.geometry.box_tracks import BoxTrack
 from trackmine.geometry.boxes import areas, iou, iou_matrix
 from trackmine.progress import silent
 from trackmine.training.launch import parse_settings
@@ -101,3 +103,27 @@ def test_a_box_on_a_frame_that_does_not_exist_is_refused_by_its_row_and_nothing_
     with pytest.raises(trackmine.TrackmineError, match=r"line 3.*900"):
         trackmine.find(trained_yard / "frames/0", tmp_path / "run", boxes=file, workers=1)
     assert not trackmine.open_run(tmp_path / "run").query("FROM approved_frames")
+
+
+@pytest.mark.parametrize("label", ["car", "vehicle"])
+def test_boxes_given_for_a_class_rename_no_class_of_the_oracles(tmp_path, monkeypatch, label):
+    def not_followed(_proposer, _index, prompts, _seconds):
+        return [SimpleNamespace(label=p.label, track=BoxTrack.of([p.frame], [p.box]), prompts=[0]) for p in prompts]
+
+    def stop(*_):
+        raise InterruptedError
+
+    things = [Thing("cab", "car"), Thing("other", "car", box=(120, 20, 150, 60))]
+    run = build_run(tmp_path, things)
+    (file := tmp_path / "boxes.csv").write_text(f"sequence,frame,label,x1,y1,x2,y2\nstreet,0,{label},20,20,50,60")
+    monkeypatch.setattr("trackmine.api.find.register", lambda *_, **__: SimpleNamespace(run=run))
+    monkeypatch.setattr("trackmine.autolabelling.importing.run_proposer", lambda _: None)
+    monkeypatch.setattr("trackmine.autolabelling.new_tracks.follow_boxes", not_followed)
+    monkeypatch.setattr("trackmine.api.find.train_detector", stop)
+    for _ in range(2):
+        with pytest.raises(InterruptedError):
+            trackmine.find(tmp_path / "frames", run.root.path, "taxi", boxes=file)
+    run = build_run(tmp_path, [*things, Thing("later", "car", sequence="yard")])
+    cars = run.query("SELECT track_id FROM categories WHERE category = 'car' ORDER BY 1")["track_id"].to_pylist()
+    assert cars == ["cab", "later", "other"]
+    assert run.query("SELECT label FROM approved_boxes")["label"].to_pylist() == ["taxi"]

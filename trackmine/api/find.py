@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from trackmine.api.gallery import report
-from trackmine.api.labels import autolabel, import_labels
+from trackmine.api.labels import autolabel
 from trackmine.api.mine import Inputs, register
+from trackmine.autolabelling.importing import import_file
 from trackmine.errors import TrackmineError
 from trackmine.files import Location, PathOrUrl
 from trackmine.pipeline.autolabel_driver import Autolabelled
 from trackmine.progress import Progress, silent, split
 from trackmine.schemas.recordings import Problem
 from trackmine.schemas.settings.execution import WorkerSettings
+from trackmine.schemas.settings.export import ImportSettings
 from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.schemas.settings.training import FindSettings, TrainingSettings
 from trackmine.sources.images.decoding import as_rgb, read_picture
@@ -84,7 +86,7 @@ def find(
             "\n".join(["no frame could be read", *(f"{each.uri}: {each.cause}" for each in registered.problems)])
         )
     if boxes:
-        _agree_on_name(run, import_labels(run, boxes, reach=_REACH, progress=importing).classes, list(wanted))
+        _import_examples(open_run(run), Location.of(boxes), list(wanted), importing)
     unseen = _without_examples(run := open_run(run), wanted)
     searched = search_footage(run, unseen, training, searching) if unseen else None
     not_found = searched.not_found if searched else {}
@@ -108,8 +110,13 @@ def _picture(file: PathOrUrl) -> np.ndarray:
     return as_rgb(pixels, (pixels.shape[1], pixels.shape[0]))
 
 
-def _agree_on_name(run: Run, in_file: list[str], asked: list[str]) -> None:
-    """Boxes of one class, given with one name, are examples of that class, whatever their file calls them."""
+def _import_examples(run: Run, file: Location, asked: list[str], progress: Progress) -> None:
+    """Boxes of one class, given with one name, are examples of that class, whatever their file calls them.
+
+    A class of the user's own is renamed. One of the oracle's never is, since later video adds to it.
+    """
+    only = asked[0] if len(asked) == 1 else None
+    in_file = import_file(run, file, None, ImportSettings(reach=_REACH), progress, subclass=only).classes
     if len(in_file) == len(asked) == 1 and in_file[0].casefold() != asked[0].casefold():
         with run.connect(findings=False) as connection:
             if current_names(connection).get(asked[0]) == in_file[0]:  # the user has renamed it since

@@ -27,6 +27,7 @@ from trackmine.store.classes import current_names
 from trackmine.store.edits import Approve, Draw
 from trackmine.store.footage_index import footage_index
 from trackmine.store.names import clean_name
+from trackmine.store.picking import ORACLE_CLASSES_SQL
 from trackmine.store.run import Run
 from trackmine.store.saving import save_edit
 from trackmine.tracking.outlines import run_proposer
@@ -54,9 +55,17 @@ class ImportedLabels:
 
 
 def import_file(
-    run: Run, file: Location, export: Location | None, settings: ImportSettings, progress: Progress = silent
+    run: Run,
+    file: Location,
+    export: Location | None,
+    settings: ImportSettings,
+    progress: Progress = silent,
+    subclass: str | None = None,
 ) -> ImportedLabels:
-    """Approve the frames of a label file, and make tracks of its new boxes, whole or not at all."""
+    """Approve the frames of a label file, and make tracks of its new boxes, whole or not at all.
+
+    If the file's one class is the oracle's, its boxes are taken as examples of `subclass`, and that class stays.
+    """
     labels, index = read_labels(file), ExportIndex.find(file, export)
     listed, is_csv = len(labels.images), not labels.lists_unlabelled
     index = None if is_csv else index
@@ -82,6 +91,8 @@ def import_file(
         )
         shown = {key: state.shown(key) for key, _ in located}
         declared = {spell(name) for name in labels.classes if name.strip()}
+        if subclass and (narrowed := _narrowing(connection, labels, spell, subclass)):
+            spell, index = narrowed, None
         if index:
             exported = shown if index.boxes is None else boxes_by_frame(index.boxes)
             exported = {
@@ -109,6 +120,15 @@ def _speller(connection: duckdb.DuckDBPyConnection) -> Callable[[str], str]:
         return known.get(name := clean_name(written)) or folded.setdefault(name.casefold(), name)
 
     return spell
+
+
+def _narrowing(
+    connection: duckdb.DuckDBPyConnection, labels: LabelFile, spell: Callable[[str], str], subclass: str
+) -> Callable[[str], str] | None:
+    """Spell a file's one class as `subclass`. None unless that class is another, and the oracle's."""
+    boxed = {spell(box.category) for image in labels.images for box in image.boxes}
+    others = {name for (name,) in connection.sql(ORACLE_CLASSES_SQL).distinct().fetchall()} - {spell(subclass)}
+    return (lambda _: spell(subclass)) if len(boxed) == 1 and boxed <= others else None
 
 
 def _labelled_classes(
