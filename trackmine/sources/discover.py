@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from glob import has_magic
 from pathlib import PurePosixPath
 
@@ -13,16 +14,18 @@ from trackmine.schemas.settings.sources import SourceSettings
 from trackmine.sources.held_readings import as_mined
 from trackmine.sources.ignore_masks import find_mask, pack_mask, read_mask
 from trackmine.sources.images.folders import find_chosen_frames
+from trackmine.sources.joining import chapters_of, join_chapters
 from trackmine.sources.kinds import Found
 from trackmine.sources.listing import entry_of, is_folder, is_frame, is_mask, real_path
 from trackmine.sources.other_files import ARCHIVE, ARCHIVE_CAUSE, OtherFiles
 from trackmine.sources.patterns import expand
 from trackmine.sources.prober import probing_in_subprocess
+from trackmine.sources.ros.split_bags import bag_chains, join_bags
 from trackmine.sources.source import Unusable, frame_size
 from trackmine.sources.source_kinds import open_source
 from trackmine.sources.stereo_rig.pairs import join_rigs
 from trackmine.sources.time_lapses import with_slowdown
-from trackmine.sources.video.chapters import join_chapters
+from trackmine.sources.video.chapters import join_videos, video_chains
 from trackmine.sources.walk import Walk
 
 _WANTED = (
@@ -70,8 +73,12 @@ def survey_inputs(
         passed_over = list(dict.fromkeys(item for item in found if isinstance(item, PassedOver)))
         right = _right_camera(right_input, walk) if right_input else None
         found = [*_problems(found), *join_rigs(_sequences(found), right, settings)]
-        readings = _distinct([each for sequence in _sequences(found) for each in as_mined(sequence, mined)])
-        recordings = _distinct(list(join_chapters(readings, mined)))
+        held = [*mined, *(chapter for each in mined if "chapters" in each.layout for chapter in chapters_of(each))]
+        recordings = readings = _distinct([each for sequence in _sequences(found) for each in as_mined(sequence, held)])
+        for chains, join in ((video_chains, join_videos), (bag_chains, partial(join_bags, settings=settings))):
+            joined: list[Found] = [*join_chapters(recordings, mined, chains(readings), join)]
+            recordings = _distinct(_sequences(joined))
+            passed_over += dict.fromkeys(item for item in joined if isinstance(item, PassedOver))
         found = [*_problems(found), *(_with_mask(with_slowdown(sequence), mask) for sequence in recordings)]
         read = {(each.uri, name) for each in readings for name in (each.camera, each.name)}
         passed_over = [each for each in passed_over if read.isdisjoint((each.uri, name) for name in each.names)]

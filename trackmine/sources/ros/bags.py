@@ -20,7 +20,7 @@ _PART = re.compile(r"(.+)_[0-9]+\.(db3|mcap)(\.zstd)?")
 
 def find_bag(file: Location, settings: SourceSettings) -> list[Found]:
     name = next((file.name[: -len(each)] for each in ENDINGS if file.name.lower().endswith(each)), file.name)
-    return _describe(file, name, [""], settings)
+    return describe_files(file, name, [""], settings)
 
 
 def find_bag_folder(folder: Location, entries: list[Entry], settings: SourceSettings) -> Claim | None:
@@ -34,7 +34,7 @@ def find_bag_folder(folder: Location, entries: list[Entry], settings: SourceSett
         return None
     # A recorder that compresses its files leaves the last one plain if it is killed, or leaves it in both forms.
     files = [name if name in present or f"{name}.zstd" not in present else f"{name}.zstd" for name in plain]
-    found = attempt_each(folder, lambda: _describe(folder, folder.name, files, settings))
+    found = attempt_each(folder, lambda: describe_files(folder, folder.name, files, settings))
     return Claim(found, {_METADATA, *(name + ending for name in plain for ending in ("", ".zstd", "-wal", "-shm"))})
 
 
@@ -44,7 +44,7 @@ def open_bag(sequence: Sequence) -> Source:
     return BagCamera(sequence)
 
 
-def _describe(bag: Location, name: str, files: list[str], settings: SourceSettings) -> list[Found]:
+def describe_files(bag: Location, name: str, files: list[str], settings: SourceSettings) -> list[Found]:
     from trackmine.sources.ros.describing import describe_bag
 
     return describe_bag(bag, name, files, settings)

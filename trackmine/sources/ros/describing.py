@@ -13,6 +13,7 @@ from trackmine.sources.ros.messages import CAMERA_TYPES, ImageMessage
 from trackmine.sources.ros.opening import open_storage
 from trackmine.sources.ros.stereo_pairs import CameraInfo, find_pairs, join_pair, read_camera_info, unpaired_lefts
 from trackmine.sources.ros.storage import UNINDEXED, Contents, Message
+from trackmine.sources.ros.topic_index import locate_file
 from trackmine.sources.ros.topic_sequence import describe_topic
 from trackmine.sources.ros.topics import RecordedTopic, index_topic, list_topics, parsed
 from trackmine.sources.ros.twins import group_twins
@@ -25,7 +26,7 @@ Opening = list[tuple[Message, ImageMessage]]
 
 
 def describe_bag(bag: Location, name: str, files: list[str], settings: SourceSettings) -> list[Found]:
-    """Describe the cameras of a bag. `files` are the names in its folder, or [""] for a bag of one file."""
+    """Describe the cameras of a bag. `files` are the names of its files, as `locate_file` takes them."""
     listed, found, notes = _read_contents(bag, files)
     topics = list_topics(listed)
     cameras = [topic for topic, recorded in topics.items() if recorded.topic.type in CAMERA_TYPES]
@@ -70,7 +71,7 @@ def _read_contents(
     """Read the table of contents of each file, with the problems and notes that this gives."""
     listed, problems, notes = [], list[Found](), []
     for name in files:
-        file = bag / name if name else bag
+        file = locate_file(bag, name, files[0])
         try:
             with open_storage(file) as storage:
                 contents = storage.contents()

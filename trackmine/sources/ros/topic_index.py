@@ -48,7 +48,7 @@ class TopicIndex(Record):
 
     topic: Topic
     files: tuple[tuple[str, tuple[int, ...]], ...]
-    """Each file's name in the bag's folder, or "" for a bag of one file, and the topic's channels in it."""
+    """Each file's name, as `locate_file` takes it, and the topic's channels in it."""
     segments: tuple[MessageRun, ...]
     clock: Clock = "header"
     tick: int = 0
@@ -57,7 +57,7 @@ class TopicIndex(Record):
     """The clock at the sequence's first frame."""
 
     def locate(self, bag: Location, file: int) -> Location:
-        return bag / self.files[file][0] if self.files[file][0] else bag
+        return locate_file(bag, self.files[file][0], self.files[0][0])
 
     def seconds(self, time: int) -> float:
         return round((time - self.origin) / 1e9, 6)
@@ -97,6 +97,11 @@ class TopicIndex(Record):
             is_in_order = stated is not None and time + NUDGE <= stated <= end - (segment.length - offset) * NUDGE
             time = stated if stated is not None and is_in_order else time + NUDGE
             yield Shot(segment.number + offset, self.seconds(time), image)
+
+
+def locate_file(bag: Location, name: str, first: str) -> Location:
+    """Find a file in a bag's folder. If the `first` has the name "", it is the bag, and any others lie beside it."""
+    return (bag if first else bag.parent) / name if name else bag
 
 
 def _in_order(storage: Storage, segment: MessageRun, channels: tuple[int, ...]) -> Iterator[Message | None]:

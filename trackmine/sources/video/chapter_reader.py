@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from trackmine.schemas.recordings import Checksums, Problem, Sequence
 from trackmine.sources.digests import digest
+from trackmine.sources.joining import chapters_of
 from trackmine.sources.source import Frame, Source
-from trackmine.sources.video.chapters import chapters_of, identify_chapters
+from trackmine.sources.video.chapters import identify_chapters
 from trackmine.sources.video.reader import Video
 
 _LAST = 1e-3  # seconds at a chapter's end, into which frames are pressed that its header did not count

@@ -1,20 +1,17 @@
-"""Joins the files that a camera split one recording into."""
+"""Finds the files that a camera split one video into, and describes them as one."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from fractions import Fraction
-from itertools import groupby
 
 from trackmine.files import Location
 from trackmine.schemas.recordings import Sequence
 from trackmine.sources.digests import digest
 from trackmine.sources.listing import natural_key
-from trackmine.sources.source import MAX_VIDEO_SECONDS
 
-MAX_CHAPTERS = 60  # of one sequence: their descriptions travel with each shard
 _MAX_CAMERAS = 16  # whose files may alternate in one folder
 _TOLERANCE = 2.0  # seconds: cameras state whole seconds, and dash cameras repeat or lose one between files
 _GOPRO = re.compile(r"(?i)(?:GOPR|GP(\d\d)|(G[HXS])(\d\d))(\d{4})")  # GOPR0042, GP010042; GH010042, GH020042
@@ -22,46 +19,13 @@ _DATED = re.compile(r"(?<!\d)(20\d\d)\D?(\d\d)\D?(\d\d)\D{0,2}(\d\d)\D?(\d\d)\D?
 _SHARED_LAYOUT = ("pixel_aspect", "turns", "pixel_range")
 
 
-def join_chapters(sequences: list[Sequence], mined: Collection[Sequence]) -> Iterator[Sequence]:
-    """Replace chapters with their recordings. Those that a run has `mined` stay joined, or apart, as they are there."""
-    holders = {key: each for each in mined if each.kind == "video" for part in chapters_of(each) for key in _keys(part)}
-
-    def holder(chapter: Sequence) -> Sequence | None:
-        return next((holders[key] for key in _keys(chapter) if key in holders), None)
-
-    videos = [each for each in sequences if each.kind == "video" and not each.partner]
-    replaced: dict[str, Sequence | None] = dict.fromkeys(each.fingerprint for each in videos)
-    for chain in _chains(videos):
-        for held, group in groupby(chain, holder):
-            own = list(group)
-            if held and len(own) < len(chapters_of(held)) and all(map(_exists, chapters_of(held))):
-                replaced[own[0].fingerprint] = held  # only some of its files were given
-            else:
-                replaced |= {part[0].fingerprint: _joined(part) for part in _within_limits(own)}
-    return (joined for each in sequences if (joined := replaced.get(each.fingerprint, each)))
-
-
-def chapters_of(sequence: Sequence) -> list[Sequence]:
-    """Describe each file of a video as a sequence of its own."""
-    return [Sequence.model_validate(each) for each in sequence.layout.get("chapters", ())] or [sequence]
-
-
 def identify_chapters(fingerprints: list[str]) -> str:
     return digest(*fingerprints)
 
 
-def _keys(chapter: Sequence) -> list[object]:
-    """A chapter is known by its content or, if that has changed, by its place and first frame."""
-    return [chapter.fingerprint, (chapter.uri, chapter.camera, chapter.opening)]
-
-
-def _exists(chapter: Sequence) -> bool:
-    return Location(chapter.uri).exists()
-
-
-def _chains(videos: list[Sequence]) -> Iterator[list[Sequence]]:
+def video_chains(sequences: list[Sequence]) -> Iterator[list[Sequence]]:
     """Only files of one folder, one format and one pattern of name can follow one another."""
-    families = defaultdict(list)
+    videos, families = [each for each in sequences if each.kind == "video" and not each.partner], defaultdict(list)
     for video in sorted(videos, key=lambda video: natural_key(video.uri)):
         file, layout = Location(video.uri), video.layout
         pattern = re.sub(r"(?:[-_ ]?\d+)+", "#", re.sub("^gopr", "gp", file.name.lower()))
@@ -123,26 +87,14 @@ class _Marks:
         return start is not None and end is not None and abs(end - start - duration) <= min(tolerance, duration / 2)
 
 
-def _within_limits(chapters: list[Sequence]) -> Iterator[list[Sequence]]:
-    part: list[Sequence] = []
-    for chapter in chapters:
-        if len(part) == MAX_CHAPTERS or sum(each.duration for each in (*part, chapter)) > MAX_VIDEO_SECONDS:
-            yield part
-            part = []
-        part.append(chapter)
-    yield part
-
-
-def _joined(chapters: list[Sequence]) -> Sequence:
-    first, last = chapters[0], chapters[-1]
-    if len(chapters) == 1:
-        return first
+def join_videos(chapters: list[Sequence]) -> Sequence:
+    first = chapters[0]
     layout = {key: first.layout[key] for key in _SHARED_LAYOUT if key in first.layout}
     changes = {
         "fingerprint": identify_chapters([each.fingerprint for each in chapters]),
         "duration": round(sum(each.duration for each in chapters), 6),
         "expected_frames": sum(each.expected_frames for each in chapters),
-        "notes": (f"is one recording in {len(chapters)} files, up to {Location(last.uri).name}",),
+        "notes": (),
         "layout": layout | {"chapters": [each.model_dump(mode="json", exclude_defaults=True) for each in chapters]},
     }
     return first.model_copy(update=changes)
