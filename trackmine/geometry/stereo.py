@@ -42,17 +42,24 @@ class Rig:
         return cls(shrink @ matrix, baseline, pixels)
 
     def depth(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Metres along the optical axis for each stored left pixel, NaN where nothing matched."""
+        """Metres along the optical axis for each stored left pixel, NaN where nothing matched.
+
+        Rows are matched in pairs. That takes half the time, and depth's precision comes from the columns alone.
+        """
+        height, width = left.shape
+        rows = (height + 1) // 2
+        left, right = (cv2.resize(image, (width, rows), interpolation=cv2.INTER_LINEAR) for image in (left, right))
         reach = self.matrix[0, 0] * self.baseline
         disparities = int(np.clip(16 * np.ceil(reach / NEAREST / 16), 48, 128))
         matcher = cv2.StereoSGBM_create(
-            0, disparities, 5, P1=200, P2=1600, disp12MaxDiff=1, uniquenessRatio=10, speckleWindowSize=50,
+            0, disparities, 5, P1=200, P2=1600, disp12MaxDiff=1, uniquenessRatio=10, speckleWindowSize=25,
             speckleRange=2, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
         )  # fmt: skip
         # Without a margin, the matcher gives up on the leftmost columns.
         padded = (cv2.copyMakeBorder(image, 0, 0, disparities, 0, cv2.BORDER_REPLICATE) for image in (left, right))
         disparity = matcher.compute(*padded)[:, disparities:].astype(np.float32) / 16
-        disparity[disparity > np.arange(left.shape[1])] = -1  # matched in the margin
+        disparity[disparity > np.arange(width)] = -1  # matched in the margin
+        disparity = cv2.resize(disparity, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         disparity = cv2.remap(disparity, self.rectified, None, cv2.INTER_NEAREST, borderValue=-1)
         return np.where(disparity >= 0, reach / np.maximum(disparity, 0.25), np.nan).astype(np.float32)
 
