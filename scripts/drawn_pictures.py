@@ -5,7 +5,7 @@ import numpy as np
 
 from trackmine.geometry.flow import pixel_grid
 
-SOLID_PICTURES, FLAT_PICTURES, DRAWN_SIZE = 36, 80, (640, 480)
+SOLID_PICTURES, FLAT_PICTURES, STAINED_PICTURES, DRAWN_SIZE = 36, 80, 8, (640, 480)
 
 
 def solid_pictures(photographs, random):
@@ -30,8 +30,23 @@ def flat_pictures(random):
                 tone = colour * random.choice([0.4, 0.6, 0.75, 1.25, 1.5]) + random.normal(0, 6, 3)
                 share = cv2.GaussianBlur(patch.astype(np.float32), None, random.uniform(0.6, 3))[..., None]
                 picture += share * (_ground(tone, random) - picture)
-        jpeg = cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), (cv2.IMWRITE_JPEG_QUALITY, 70))[1]
-        yield cv2.imdecode(jpeg, cv2.IMREAD_COLOR), outlines
+        yield _compressed(picture), outlines
+
+
+def stained_pictures(random):
+    """Ground with a few small, faint and blurred stains near one another, which are no objects. Give their centres."""
+    for _ in range(STAINED_PICTURES):
+        picture = _ground(random.uniform(60, 190) + random.normal(0, 8, 3), random)
+        centres = random.uniform((160, 120), (480, 360)) + random.uniform(-1, 1, (5, 2)) * (100, 60)
+        for centre in centres:
+            stain = _ragged(centre, random.uniform(15, 40), random).astype(np.float32)
+            picture *= 1 - random.uniform(0.1, 0.3) * cv2.GaussianBlur(stain, None, random.uniform(2, 5))[..., None]
+        yield _compressed(picture), centres
+
+
+def _compressed(picture):
+    jpeg = cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), (cv2.IMWRITE_JPEG_QUALITY, 70))[1]
+    return cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
 
 
 def _noise(grain, random):

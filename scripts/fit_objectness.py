@@ -17,7 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from drawn_pictures import DRAWN_SIZE, flat_pictures, solid_pictures
+from drawn_pictures import DRAWN_SIZE, flat_pictures, solid_pictures, stained_pictures
 from novel_sets import EDGES
 from safetensors.numpy import load_file, save_file
 from sklearn.linear_model import LogisticRegression
@@ -88,6 +88,15 @@ def drawn_segments(draw, seed, segmenter, pictures):
                     yield each, TARGETS["object"], name
 
 
+def stain_segments(segmenter, pictures):
+    """The same for whatever prompts on drawn stains give, alone or together."""
+    for picture, centres in stained_pictures(np.random.default_rng(2)):
+        [encoded] = segmenter([picture])
+        pictures.append((picture, encoded, name := f"drawn {len(pictures)}"))
+        prompted = encoded.at_points(np.tile(centres, (2, 1)), np.repeat((0, 1), len(centres)))
+        yield from ((each, TARGETS["background"], name) for each in find_segments(prompted, DRAWN_SIZE, 0.5))
+
+
 def prompted_cells(pictures, level, objectness):
     """Prompt a sample of cells, mostly unusual ones. Give their features, whether each is on an object, and files."""
     random, side = np.random.default_rng(level), CELL * 2**level
@@ -129,6 +138,7 @@ def fit_probes(data, proposer):
     segmenter, key, pictures = Segmenter(proposer, Engine(int8=True)), checkpoint_key(proposer), []
     solid = partial(solid_pictures, sorted((data / "coco/images").iterdir()))
     labelled = [*labelled_segments(data, segmenter, pictures), *drawn_segments(solid, 0, segmenter, pictures)]
+    labelled += stain_segments(segmenter, pictures)
     with_flat = [*labelled, *drawn_segments(flat_pictures, 1, segmenter, pictures)]
     probes, length = {}, len(labelled[0][0].shape)
     for name, end in ((key, None), (SHAPE_ONLY, 1 + length)):

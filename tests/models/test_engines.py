@@ -46,7 +46,8 @@ def exact(street):
 
 @engines
 def test_an_engine_gives_what_fp32_gives(engine, exact, street):
-    found, mask, vectors, _ = outputs(engine, street)
+    found, mask, vectors, embedding = outputs(engine, street)
+    assert np.linalg.norm(embedding - exact[3]) < (0.12 if engine.int8 else 0.05) * np.linalg.norm(exact[3])
     for ours, reference in zip(found, exact[0], strict=True):
         sure = reference[reference.scores > 0.95]
         assert len(sure.boxes) and iou_matrix(sure.boxes, ours[ours.scores > 0.85].boxes).max(1).min() > 0.85
