@@ -150,8 +150,6 @@ def _replace_product(node: openvino.Node, seen: _Statistics) -> None:
         user = users.pop().get_node()
         if user.get_type_name() == "Add" and _constant(user).size == len(weights):
             product = ops.add(product, _by_channel(_constant(user)))
-        elif user.get_type_name() == "Relu":
-            product = ops.relu(product)
         elif user.get_type_name() == "Gelu":
             product = ops.gelu(product, user.get_attributes()["approximation_mode"])
         else:

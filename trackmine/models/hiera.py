@@ -5,6 +5,7 @@ of tiles, and pooling joins neighbouring rows, so that hardly any time goes to r
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,18 +17,15 @@ TILE = 8  # tokens on a side, in the first stage
 class TiledBlock(nn.Module):
     """Computes what one of Hiera's blocks does."""
 
-    def __init__(self, block: nn.Module) -> None:
+    def __init__(self, block: Any) -> None:
         super().__init__()
         self.heads, self.window, self.eps = block.attn.num_attention_heads, block.window_size, block.layer_norm1.eps
-        weight, bias = _after_norm(block.layer_norm1, block.attn.qkv)
-        self.query, self.key, self.value = map(linear, weight.chunk(3), bias.chunk(3))
+        weights, biases = (each.chunk(3) for each in _after_norm(block.layer_norm1, block.attn.qkv))
+        self.query = linear(weights[0] * block.attn.scale, biases[0] * block.attn.scale)
         # The stock model pads a window with zeros before these layers. With their own biases taken out, padding after
         # them gives the same: a key's bias does not change a softmax, and a value's passes through it.
         _, key_bias, value_bias = block.attn.qkv.bias.chunk(3)
-        self.key.bias -= key_bias
-        for each in self.query.parameters():
-            each *= block.attn.scale
-        self.value.bias -= value_bias
+        self.key, self.value = linear(weights[1], biases[1] - key_bias), linear(weights[2], biases[2] - value_bias)
         self.join = linear(block.attn.proj.weight, block.attn.proj(value_bias))
         self.skip = linear(*_after_norm(block.layer_norm1, block.proj)) if block.query_stride else None
         self.mlp = nn.Sequential(
@@ -46,6 +44,7 @@ class TiledBlock(nn.Module):
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, side: int) -> Tensor:
         """Attend within windows of so many tiles on a side, or with 0 over the whole image."""
         batch, rows, columns, count, channels = query.shape
+        # Not -(-length // side), which OpenVINO gets wrong for an image of any size.
         down, across = ((length + side - 1) // side if side > 1 else length for length in (rows, columns))
 
         def windows(tiles: Tensor) -> Tensor:
@@ -54,10 +53,11 @@ class TiledBlock(nn.Module):
                 tiles = tiles.reshape(batch * down, side, across, -1).transpose(1, 2)
             return tiles.reshape(batch * down * across if side else batch, -1, channels)
 
-        # Heads join the batch: with four heads of four queries, OpenVINO's fused bf16 attention confuses the two axes.
+        # Heads join the batch: with four heads of four queries, OpenVINO's fused bf16 attention gives wrong results.
         query, value = (
             windows(each).unflatten(2, (self.heads, -1)).transpose(1, 2).flatten(0, 1) for each in (query, value)
         )
+        # Only this order of axes has a fast transposition in bf16.
         key = windows(key)[:, None].permute(0, 3, 1, 2).reshape(query.shape[0], channels // self.heads, -1)
         attended = ((query @ key).softmax(-1) @ value).unflatten(0, (-1, self.heads)).transpose(1, 2)
         if side > 1:
@@ -80,7 +80,7 @@ def linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     return layer.requires_grad_(False)
 
 
-def _after_norm(norm: nn.Module, layer: nn.Module) -> tuple[Tensor, Tensor]:
+def _after_norm(norm: nn.LayerNorm, layer: nn.Linear) -> tuple[Tensor, Tensor]:
     """Give a linear layer's weight and bias, with the scale and shift of the norm before it folded in."""
     return layer.weight * norm.weight, layer(norm.bias)
 
