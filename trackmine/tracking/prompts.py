@@ -7,7 +7,7 @@ from trackmine.models.proposer import CELL, EncodedImage
 from trackmine.tracking.objectness import Objectness
 from trackmine.tracking.scenes import View
 
-MIN_PROMISE = 0.1  # the chance of finding an object, for which a prompt is worth its cost
+MIN_PROMISE = 0.15  # the chance of finding an object, for which a prompt is worth its cost
 SAME_THING = 0.45  # the cosine at which a neighbouring cell would give the same masks
 
 
