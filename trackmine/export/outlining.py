@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -62,7 +63,7 @@ class BoxMasks:
     @cached_property
     def _segmenter(self) -> Segmenter:
         weights = fetch_weights(self._proposer.id, self._proposer.revision or None)
-        return Segmenter(weights, Engine.choose(self._settings, usable_threads()))
+        return Segmenter(weights, replace(Engine.choose(self._settings, usable_threads()), int8=True))
 
     def _boxes(self, image: ExportedImage) -> dict[str, Boxes]:
         return {_key(image, box): box for box in image.scaled(self._dataset.rows["box"][self._dataset.span(image)])}

@@ -21,9 +21,9 @@ from trackmine.tracking.wholes import without_parts
 LARGE_PROMPTS = 16  # at each coarse level
 LARGE, MAX_SHARPENED = 170, 4  # pixels; masks on one keyframe
 ROUND = 32  # prompts at the finest level
-MIN_YIELD = 4  # new objects in a round, for another to be worth its cost
+MIN_YIELD = 6  # new objects in a round, for another to be worth its cost
 # A few pixels say little about what they show, so a proposal shorter than this must score up to so much more.
-CLEAR_LENGTH, TINY_MARGIN = 64, 0.3
+CLEAR_LENGTH, TINY_MARGIN = 64, 0.35
 MIN_CERTAINTY, MIN_ROUGH_CERTAINTY = 0.5, 0.3
 DUPLICATE_IOU = 0.7
 MAX_ON_KNOWN, MAX_IGNORED = 0.4, 0.4  # of a mask

@@ -9,7 +9,7 @@ from trackmine.geometry.boxes import areas, share_inside, sizes
 from trackmine.tracking.segments import Segment
 
 INSIDE = 0.8  # of a part's box and of its mask
-WHOLE_SHARE = 0.7  # of a part's score, that its whole needs in order to take its place
+WHOLE_SHARE = 0.85  # of a part's score, that its whole needs in order to take its place
 SPECK = 0.03  # of a box's area. So small a thing may only lie on the other, and yields only to a better score.
 MIN_WHOLE = 0.5  # and the score that it needs in any case, or a house would take the place of its windows
 OPENING = 0.7  # of a whole's hollow, that its opening fills
