@@ -49,7 +49,7 @@ def propose(
     settings: MiningSettings,
     dropped: Counter[str],
 ) -> tuple[list[Proposal], bool]:
-    """Propose whole objects that are not known ones, best first, for as long as new prompts keep finding some.
+    """Propose whole objects that are not known ones, best first, for as long as new prompts keep finding enough.
 
     Also tell whether `prompts` ran out before that. `dropped` counts the likely masks that each rule leaves out.
     """

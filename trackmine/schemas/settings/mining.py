@@ -84,7 +84,7 @@ class MiningSettings(SourceSettings, TrackingSettings):
     """The time between proposal keyframes while the view changes. It is far longer for a still camera, and
     falls to a quarter where objects move or deform fast."""
     prompts: int = Field(1024, ge=0, le=2048)
-    """The most points at which the proposer is asked for masks on a keyframe. It stops once they find nothing new."""
+    """The most points at which the proposer is asked for masks on a keyframe. It stops once they find little more."""
     max_proposals: Annotated[int | None, _NO_LIMIT] = Field(None, ge=0, le=1000)
     """The most masks kept from one keyframe."""
     crops: int = Field(3, ge=1, le=20)
